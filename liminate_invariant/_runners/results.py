@@ -65,6 +65,10 @@ class Run:
     unmeasured: str = ""
     """Why they could not be measured, in a sentence."""
 
+    @property
+    def has_failures(self) -> bool:
+        return any(test.failures for test in self.tests.values())
+
 
 def is_no_test(name: str) -> bool:
     """Whether a report's entry is an error beside the tests, which goes away when it is mended."""

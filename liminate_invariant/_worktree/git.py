@@ -20,6 +20,7 @@ from .space import CannotWrite, cache_folder, cause_in, temporary_folder, writin
 KEPT_DAYS = 30
 SYMLINK = "120000"
 SUBMODULE = "160000"
+_MOST_ARGUMENTS = 200
 # These outrank every .gitattributes, so that a file is always read as the bytes that it holds.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
 _SETTINGS = ("core.fsmonitor=false", "core.protectNTFS=false", "core.compression=1")
@@ -81,6 +82,12 @@ def split(output: bytes) -> list[str]:
 
 def joined(texts: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{text}\0" for text in texts))
+
+
+def in_batches(paths: list[str]) -> Iterator[list[str]]:
+    """The paths in lists that are short enough for a command line."""
+    for start in range(0, len(paths), _MOST_ARGUMENTS):
+        yield paths[start : start + _MOST_ARGUMENTS]
 
 
 def find_root(folder: Path) -> Path:

@@ -76,7 +76,8 @@ def command(
         finished = await run_command(words, cwd=cwd, env=variables, merge_stderr=True)
         if finished.returncode == pending:
             return Reading(PENDING, ending(finished))
-        return Reading("pass" if finished.returncode == 0 else "fail", ending(finished))
+        value = "pass" if finished.returncode == 0 else "fail"
+        return Reading(value, ending(finished))
 
     probe = Probe(measure, samples, timeout, independent, outcomes=PASS_OR_FAIL, folder=cwd or ".")
     settings = settings_of(command, argv=words, pending=pending, env=variables, protect=protect)
@@ -122,17 +123,18 @@ def output(
 
     async def measure() -> Reading:
         finished = await run_command(words, cwd=cwd, env=variables, limit=MAX_VALUE_BYTES)
-        # A linter that crashes may exit as it does on findings, and its silence is no clean bill.
-        if finished.returncode not in accepted or (
-            finished.returncode and not finished.stdout.strip()
-        ):
+        # A linter that crashes may exit as it does on findings, and must not pass for a clean one.
+        failed_silently = finished.returncode != 0 and not finished.stdout.strip()
+        if finished.returncode not in accepted or failed_silently:
             raise ProbeError(ending(finished))
         if finished.truncated:
             raise OutputTooLarge(f"The command printed more than {MAX_VALUE_BYTES:,} bytes.")
         detail = tail(uncoloured(finished.stderr).strip(), MAX_DETAIL) or None
         try:
             text = as_shown(finished.stdout).strip()
-            return Reading(loads(text) if json else text, detail)
+            if json:
+                return Reading(loads(text), detail)
+            return Reading(text, detail)
         except Garbled as why:
             raise ProbeError(f"The command's output {why}.") from None
         except BadJSON as error:

@@ -35,7 +35,9 @@ def _meaning(name: str, value: Any) -> Any:
     if value is None or value in ([], {}):
         return None
     if name == "status":
-        return sorted({value} if isinstance(value, int) else set(value))
+        if isinstance(value, int):
+            return [value]
+        return sorted(set(value))
     if name == "argv":
         program, *rest = value
         if program == sys.executable:

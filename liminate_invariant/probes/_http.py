@@ -99,15 +99,18 @@ def http(
             if json:
                 raise ProbeError(detail)
             return Reading("fail", detail)
-        return Reading(_json_body(body, target.origin) if json else "pass", detail)
+        if json:
+            return Reading(_json_body(body, target.origin), detail)
+        return Reading("pass", detail)
 
-    probe = Probe(measure, samples, timeout, independent, outcomes=None if json else PASS_OR_FAIL)
+    outcomes = None if json else PASS_OR_FAIL
+    probe = Probe(measure, samples, timeout, independent, outcomes=outcomes)
     settings = settings_of(http, url=target.url, status=expected, json=json, headers=headers)
     return probe.with_settings(settings)
 
 
 class _Down(Exception):
-    pass
+    """The service refused or dropped the connection."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -118,7 +121,7 @@ class _Target:
 
     @property
     def origin(self) -> str:
-        # Without the path too: a webhook keeps its secret there.
+        # The path is left out too, since a webhook keeps its secret there.
         return f"{self.url.scheme}://{self.url.netloc.decode()}"
 
     def scrub(self, text: str) -> str:
@@ -135,13 +138,13 @@ def _target(url: str, given: Mapping[str, str] | None) -> _Target:
         parsed = httpx.URL(url)
     except (httpx.InvalidURL, TypeError, ValueError):
         parsed = httpx.URL()
-    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) >> 16:
+    is_port_valid = 0 <= (parsed.port or 0) <= 65_535
+    if parsed.scheme not in ("http", "https") or not parsed.host or not is_port_valid:
         raise OptionError("url must be a valid address that starts with http:// or https://.")
-    headers = {k: v.strip() for k, v in (given or {}).items()}
-    if not all(
-        _HEADER_NAME.fullmatch(k) and v.isascii() and v.isprintable() for k, v in headers.items()
-    ):
-        raise OptionError("headers must have plain names, and values of printable ASCII.")
+    headers = {name: text.strip() for name, text in (given or {}).items()}
+    for name, text in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and text.isascii() and text.isprintable()):
+            raise OptionError("headers must have plain names, and values of printable ASCII.")
     if parsed.userinfo and "authorization" not in map(str.lower, headers):
         pair = f"{parsed.username}:{parsed.password}".encode()
         headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
@@ -152,25 +155,24 @@ def _target(url: str, given: Mapping[str, str] | None) -> _Target:
 
 def _secrets(url: "httpx.URL", headers: Collection[str]) -> list[str]:
     found = {url.username, url.path, url.raw_path.decode().partition("?")[0], *headers}
-    found.update(part for header in headers for part in re.split(r"[\s;=,]", header))
+    for header in headers:
+        found.update(re.split(r"[\s;=,]", header))
     found.update(pair.split("=", 1)[-1] for pair in url.query.decode().split("&"))
     # Hiding the `1` of `?verbose=1` would only garble the page.
     found = {text for text in found if len(text) >= 4} | {url.password}
     found |= {unquote_plus(text) for text in found}
     found |= {stdlib_json.dumps(text)[1:-1] for text in found}
-    return sorted(filter(None, found), key=len, reverse=True)
+    return sorted(found - {""}, key=len, reverse=True)
 
 
 async def _get(target: _Target) -> tuple[int, bytes]:
     import httpx
 
-    secure = target.url.scheme == "https"
-    tls = (
-        await call(ssl.create_default_context)
-        if secure
-        else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    )
-    # The bare transport, because a client logs each URL, query and all.
+    if target.url.scheme == "https":
+        tls = await call(ssl.create_default_context)
+    else:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # We use the bare transport, because a client logs each URL, query and all.
     transport = httpx.AsyncHTTPTransport(verify=tls)
     try:
         request = httpx.Request("GET", target.url, headers=target.headers)
@@ -225,9 +227,9 @@ def _refused(error: BaseException | None) -> bool:
         return any(map(_refused, error.exceptions))
     if error is None:
         return False
-    return isinstance(error, ConnectionRefusedError) or _refused(
-        error.__cause__ or error.__context__
-    )
+    if isinstance(error, ConnectionRefusedError):
+        return True
+    return _refused(error.__cause__ or error.__context__)
 
 
 def _json_body(body: bytes, origin: str) -> object:

@@ -18,6 +18,7 @@ memory.py        results that are kept from one command to the next
 proof.py         shows that the command reads the tree that it is run in
 measurement.py   one sample: what must be run, and what is remembered
 report.py        the counts, feedback and findings of that sample
+feedback.py      the words for each test's outcome
 state.py         what is kept between samples
 outcomes.py      what became of each test; no I/O
 """

@@ -82,16 +82,19 @@ class _Changes(StatefulProbe):
 
     def _read(self, state: Any) -> Reading:
         baseline = Baseline(state, self.cwd)
-        tree, allowed = baseline.tree(), Matcher(self.allow, baseline.root, baseline.prefix)
+        tree = baseline.tree()
+        allowed = Matcher(self.allow, baseline.root, baseline.prefix)
         lines, notes = _line_counts(baseline.store, tree.changes, baseline.prefix)
         kinds = {path: change.kind for path, change in tree.changes.items()}
         kinds |= dict.fromkeys(_new_folders(baseline, tree.dependencies), "added")
         findings, outside = [], []
         for path, kind in sorted(kinds.items()):
-            name, note = shown(path, baseline.prefix), notes.get(path, "a folder of dependencies")
+            name = shown(path, baseline.prefix)
+            note = notes.get(path, "a folder of dependencies")
             if not allowed(path):
                 outside.append(f"{inert_line(name)}: you {kind} it")
-                note += "; outside the allowed paths" if self.allow else ""
+                if self.allow:
+                    note += "; outside the allowed paths"
             findings.append(Finding(subject=name, kind=kind, note=note))
         paths = [finding.subject for finding in findings]
         value = {"files": len(paths), "lines": lines, "paths": paths, "outside": len(outside)}
@@ -99,24 +102,30 @@ class _Changes(StatefulProbe):
         if outside and self.allow:
             detail += [f"Only {', '.join(self.allow)} may change. Put these back:", *_few(outside)]
         else:
-            detail += _few([f"{inert_line(f.subject)}: {f.kind}, {f.note}" for f in findings])
+            listed = [f"{inert_line(one.subject)}: {one.kind}, {one.note}" for one in findings]
+            detail += _few(listed)
         return Reading(value, "\n".join(detail), findings=findings)
 
 
 def _few(lines: list[str]) -> list[str]:
     more = len(lines) - _LISTED
-    return [*lines[:_LISTED], f"... and {more} more."] if more > 0 else lines
+    if more <= 0:
+        return lines
+    return [*lines[:_LISTED], f"... and {more} more."]
 
 
 def _new_folders(baseline: Baseline, dependencies: list[str]) -> list[str]:
-    """Each counts as one path, or anything could be hidden in one. Runners make dotted entries."""
-    return sorted(
-        f"{path}/"
-        for path in dependencies
-        if path not in baseline.dependencies
-        and not baseline.ignores.cover(f"{path}/")
-        and not all(name.startswith(".") for name in os.listdir(baseline.root / path))
-    )
+    """The new folders of dependencies. Each counts as one path, or anything could be hidden in one.
+
+    A folder with only dotted entries does not count, since runners keep their caches so.
+    """
+    folders = []
+    for path in dependencies:
+        if path in baseline.dependencies or baseline.ignores.cover(f"{path}/"):
+            continue
+        if not all(name.startswith(".") for name in os.listdir(baseline.root / path)):
+            folders.append(f"{path}/")
+    return sorted(folders)
 
 
 def _line_counts(
@@ -133,8 +142,11 @@ def _line_counts(
     total, notes = 0, {}
     for row in rows:
         added, removed, path = row.split("\t", 2)
-        note = "binary" if added == "-" else f"+{added} -{removed}"
-        total += 0 if added == "-" else int(added) + int(removed)
+        if added == "-":
+            note = "binary"
+        else:
+            note = f"+{added} -{removed}"
+            total += int(added) + int(removed)
         if not path:
             source, path = next(rows), next(rows)
             notes[source] = f"renamed to {shown(path, prefix)}"

@@ -51,14 +51,16 @@ class Edits:
         return [self._edit(path, questions) for path, questions in sorted(self._files.items())]
 
     def _edit(self, path: str, questions: _Questions) -> Edit:
-        runs, reasons = self._runs, list(dict.fromkeys(questions.reasons))
+        runs = self._runs
+        reasons = list(dict.fromkeys(questions.reasons))
         if len(reasons) > _MOST_REASONS:
             reasons[_MOST_REASONS:] = [f"There are {len(reasons) - _MOST_REASONS} more."]
         file = runs.baseline.root / path
         parts: list[list[str]] = []
         content: object = None
         if path in runs.tree.changes:
-            edit, content = runs.edit_of(path), runs.tree.changes[path]
+            edit = runs.edit_of(path)
+            content = runs.tree.changes[path]
             if posixpath.basename(path).startswith(".env"):
                 reasons.append("It may hold secrets, so it is not shown.")
             else:
@@ -67,10 +69,10 @@ class Edits:
                 content = [hunk[1:] for hunk in parts]
         elif path in runs.tree.ignored:
             content = list(digests([file]).values())
-        return Edit(
-            path=shown(path, runs.layout.prefix) if path else "(tests)",
-            reasons=reasons,
-            diff=as_text(parts),
-            digest=long_digest([path, sorted(questions.subjects), content]),
-            file=str(file) if path else "",
-        )
+        digest = long_digest([path, sorted(questions.subjects), content])
+        if not path:
+            return Edit(
+                path="(tests)", reasons=reasons, diff=as_text(parts), digest=digest, file=""
+            )
+        name = shown(path, runs.layout.prefix)
+        return Edit(path=name, reasons=reasons, diff=as_text(parts), digest=digest, file=str(file))

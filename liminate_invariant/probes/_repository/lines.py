@@ -86,12 +86,21 @@ async def _measure_apart(
     runs: TestRuns, command: Command, present: Run, before: Run, functions: list[ChangedFunction]
 ) -> Run:
     passing = {key: test for key, test in present.tests.items() if test.passed}
-    names = {_letters(part) for function in functions for part in function.name.split(".")}
-    named = [key for key in passing if any(name in _letters(key) for name in names if name)]
+    names: set[str] = set()
+    for function in functions:
+        names.update(map(_letters, function.name.split(".")))
+    names.discard("")
+    named = []
+    for key in passing:
+        letters = _letters(key)
+        if any(name in letters for name in names):
+            named.append(key)
     added = [key for key in passing if key not in before.tests]
     likely = [passing[key] for key in dict.fromkeys([*added, *named])][:MAX_SELECTED]
     announce("measuring the lines that the tests run")
-    run = await runs.try_some(command, likely, present) if likely else None
+    run = None
+    if likely:
+        run = await runs.try_some(command, likely, present)
     if run is None or not all(_has_run(function, run) for function in functions):
         run = await runs.whole(command)
     return run

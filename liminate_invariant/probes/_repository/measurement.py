@@ -57,7 +57,10 @@ class Measurement:
     def __init__(
         self, probe: MeasuredSuite, state: SuiteState, runs: TestRuns, context: ProbeContext
     ) -> None:
-        self.probe, self.state, self.runs, self.context = probe, state, runs, context
+        self.probe = probe
+        self.state = state
+        self.runs = runs
+        self.context = context
         self.prefix = state.layout.prefix
         self.may_edit = runs.overlay.editable
         self.aside = SetAside()
@@ -105,7 +108,9 @@ class Measurement:
             state, runs, self.context, self.aside, self.probe.editable, remembered
         )
         refused = {outcome.key for outcome in outcomes if outcome.reviewable}
-        approved = await call(self._comparison(results, refused).outcomes) if refused else outcomes
+        approved = outcomes
+        if refused:
+            approved = await call(self._comparison(results, refused).outcomes)
         reading: Reading = await call(
             report.reading, results, outcomes, approved, remarks, idle=idle
         )
@@ -115,7 +120,8 @@ class Measurement:
         self, results: TreeResults, outcomes: list[TestOutcome]
     ) -> dict[str, list[Remark]]:
         """Find the remarks for those of `untested`, `weakened` and `fitted` that a rule reads."""
-        present, remarks = self._present(results), {}
+        present = self._present(results)
+        remarks = {}
         if self.reads("untested"):
             remarks["untested"] = results.untested or []
         if self.reads("weakened"):
@@ -129,16 +135,16 @@ class Measurement:
         if not (self.reads("untested") or self.reads("proving")) or results.proving is not None:
             return
         present = self._present(results)
-        added = [
-            outcome.key
-            for outcome in outcomes
-            if outcome.added and present.tests[outcome.key].passed
-        ]
+        new = [outcome.key for outcome in outcomes if outcome.added]
+        added = [key for key in new if present.tests[key].passed]
         mentions = await call(self.code.mentions, added, present)
         noticing = Noticing(self.runs, self.aside, self.memory, present, added, mentions)
-        untested, proving = await call(self.code.unreadable, present), set()
+        untested = await call(self.code.unreadable, present)
+        proving: set[str] = set()
         functions: list[ChangedFunction] = await call(lambda: self.code.functions)
-        unrun = await self._unrun(functions, present) if self.reads("untested") else {}
+        unrun = {}
+        if self.reads("untested"):
+            unrun = await self._unrun(functions, present)
         for function in functions:
             remark = unrun.get(function)
             if remark is None and function.emptied is not None and not function.is_stub:
@@ -165,7 +171,8 @@ class Measurement:
         """The functions that are stubs, or have changed code that no test runs."""
         remarks = {}
         for function in functions:
-            if remark := self.code.unrun(function, present):
+            remark = self.code.unrun(function, present)
+            if remark:
                 remarks[function] = remark
         rest = [function for function in functions if function not in remarks]
         found = await unrun_one_liners(self.runs, self.memory, present, self.state.before, rest)
@@ -176,9 +183,8 @@ class Measurement:
     async def _find_needed_edits(self, results: TreeResults) -> None:
         if results.needed is not None:
             return
-        refused = [
-            outcome.key for outcome in await call(self._outcomes, results) if outcome.reviewable
-        ]
+        outcomes = await call(self._outcomes, results)
+        refused = [outcome.key for outcome in outcomes if outcome.reviewable]
         if not refused:
             return
         present = self._present(results)
@@ -198,9 +204,10 @@ class Measurement:
         the whole baseline is run again.
         """
         state, runs = self.state, self.runs
-        known = [
-            f.key for f in outcomes if f.failed and not f.broken and f.key in state.before.tests
-        ]
+        known = []
+        for outcome in outcomes:
+            if outcome.failed and not outcome.broken and outcome.key in state.before.tests:
+                known.append(outcome.key)
         if not (state.recalled and known):
             return
         announce("running the baseline's failing tests")
@@ -208,7 +215,8 @@ class Measurement:
             tests = [state.before.tests[key] for key in known]
             again = await runs.try_some(command, tests, state.before) or Run()
             if not all(again.tests.get(key, Test("")).failures for key in known):
-                state.before, state.recalled = await runs.whole(command), False
+                state.before = await runs.whole(command)
+                state.recalled = False
 
     async def _require_proof(self, results: TreeResults, outcomes: list[TestOutcome]) -> None:
         runs = self.runs
@@ -226,7 +234,7 @@ class Measurement:
     def _note_refusals(
         self, results: TreeResults, outcomes: list[TestOutcome], weakened: list[Remark]
     ) -> None:
-        """So that the next run does not take the refused edits for its baseline."""
+        """Record refused edits, so that the next run does not take them for its baseline."""
         baseline, changes = self.runs.baseline, self.runs.tree.changes
         if weakened or self._is_refused(results, outcomes):
             if baseline.as_found:
@@ -251,21 +259,20 @@ class Measurement:
         """What is known of this very tree, with new samples of the tests that are in doubt."""
         if results is None:
             return None
-        present, runs = self._present(results), self.runs
+        present = self._present(results)
         if self.state.cycle == self.context.cycle:
             # The run asks for a further sample, and a remembered one would not be that.
             again = await self._run_all()
-            for new, known in ((self._present(again), present), (again.old, results.old)):
-                if new and known:
-                    for key in new.tests.keys() & known.tests.keys():
-                        new.tests[key].absorb(known.tests[key])
+            _add_samples(self._present(again), present)
+            if again.old and results.old:
+                _add_samples(again.old, results.old)
             return again
         was = {key: (test.passes, test.failures) for key, test in present.tests.items()}
-        async with runs.present() as command:
+        async with self.runs.present() as command:
             await self.sampler.add_to(present, command)
         flipped = any(test.flaky and not all(was[key]) for key, test in present.tests.items())
         may_pass = self.reads("broken") or not any(failures for _, failures in was.values())
-        if (flipped or may_pass) and await call(runs.dependencies.edited_since, results.at):
+        if (flipped or may_pass) and await call(self.runs.dependencies.edited_since, results.at):
             for key, test in present.tests.items():
                 test.passes, test.failures = was[key]
             return None
@@ -277,7 +284,7 @@ class Measurement:
         try:
             present = await self._run_present()
         except ProbeError as error:
-            if not any(test.failures for one in old_runs for test in one.run.tests.values()):
+            if not any(one.run.has_failures for one in old_runs):
                 raise
             if any(one.replaces is not None for one in old_runs):
                 old_runs = await self.old_tests.run(whole=True)
@@ -291,8 +298,12 @@ class Measurement:
 
     async def _run_present(self) -> Run:
         runs = self.runs
-        functions = await call(lambda: self.code.functions) if self.reads("untested") else []
-        lines = [f"{one.path}:{line}" for one in functions for line in sorted(one.must_run)]
+        functions = []
+        if self.reads("untested"):
+            functions = await call(lambda: self.code.functions)
+        lines = []
+        for function in functions:
+            lines += [f"{function.path}:{line}" for line in sorted(function.must_run)]
         name: Name = await call(self._present_name)
         kept: CacheEntry | None = await call(self.memory.recall_for_a_pass, name)
         async with runs.present() as command:
@@ -345,8 +356,8 @@ class Measurement:
     async def _retry_at_baseline(self, outcomes: list[TestOutcome]) -> None:
         """One pass at the baseline does not show that a test was not flaky then."""
         state, before = self.state, self.state.before
-        keys = [f.key for f in outcomes if f.broken and f.by_chance and f.key in before.tests]
-        keys = [key for key in keys if key not in state.retried]
+        flaky = [outcome.key for outcome in outcomes if outcome.broken and outcome.by_chance]
+        keys = [key for key in flaky if key in before.tests and key not in state.retried]
         if keys:
             async with self.runs.copy({}) as command:
                 await self.runs.resample(command, before, dict.fromkeys(keys, self.context.confirm))
@@ -355,7 +366,7 @@ class Measurement:
     async def _remember(
         self, results: TreeResults, identity: str, outcomes: list[TestOutcome]
     ) -> None:
-        """By the tree as the tests leave it, which is how an idle agent will leave it too."""
+        """Keep the results under the tree as the tests leave it, as an idle agent will too."""
         state, runs = self.state, self.runs
         if runs.done:
             after: TestRuns = await call(self.probe.open, state)
@@ -364,7 +375,8 @@ class Measurement:
             await call(self._keep_present, results, after)
             if not runs.left_out:
                 trust_ignored(state.layout, after)
-            results.at = time.time_ns() if runs.done["whole"] else results.at
+            if runs.done["whole"]:
+                results.at = time.time_ns()
         elif self.kept:
             results.at = self.kept.at
         state.seen = dict([*state.seen.items(), (identity, results)][-_REMEMBERED:])
@@ -387,7 +399,8 @@ class Measurement:
 
     def _comparison(self, results: TreeResults, approved: Collection[str] = ()) -> RunComparison:
         """The present versions of the `approved` tests judge, as those of editable ones do."""
-        runs, probe, present = self.runs, self.probe, self._present(results)
+        runs, probe = self.runs, self.probe
+        present = self._present(results)
         changes = runs.tree.changes
         # Some reports do not say which file a test is in.
         edited = self.aside.with_editable.keys() - self.aside.old.keys()
@@ -400,15 +413,17 @@ class Measurement:
             return bool(re.search(rf"""['"`]{name}['"`]|func {name.partition("/")[0]}\(""", text))
 
         excused = Matcher(probe.quarantine, runs.baseline.root, self.prefix)
+
+        def in_quarantined_file(test: Test) -> bool:
+            return bool(test.file and excused(test.file))
+
         editable = picker(probe.editable, self.prefix, in_editable_file)
         return RunComparison(
             self.state.before,
             results.old or present,
             present,
             editable,
-            picker(
-                probe.quarantine, self.prefix, lambda test: bool(test.file and excused(test.file))
-            ),
+            picker(probe.quarantine, self.prefix, in_quarantined_file),
             changes,
             self.prefix,
             runs.baseline.as_found,
@@ -417,3 +432,8 @@ class Measurement:
             fleeting=set(self.state.fleeting or ()),
             approved=approved,
         )
+
+
+def _add_samples(run: Run, earlier: Run) -> None:
+    for key in run.tests.keys() & earlier.tests.keys():
+        run.tests[key].absorb(earlier.tests[key])

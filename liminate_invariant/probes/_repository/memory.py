@@ -51,12 +51,13 @@ _ENTRIES = TypeAdapter(CacheEntry)
 def has_passed(run: Run) -> bool:
     if run.doubt or run.stopped:
         return False
-    return bool(run.tests) and not any(test.failures for test in run.tests.values())
+    return bool(run.tests) and not run.has_failures
 
 
 class Memory:
     def __init__(self, runs: TestRuns, *, fresh: bool) -> None:
-        self._runs, self._fresh = runs, fresh
+        self._runs = runs
+        self._fresh = fresh
         self._folder = runs.baseline.store.folder / "results"
         self._trees: dict[str, str] = {}
         self._unedited_since: int | None = None
@@ -143,11 +144,10 @@ class Memory:
     def _environment(self) -> str:
         command = self._runs.command
         variables = {**os.environ, **command.env}
-        lasting = [
-            (name, text)
-            for name, text in sorted(variables.items())
-            if name not in _SET_BY_THE_SHELL and not name.startswith(_OF_ONE_CI_STEP)
-        ]
+        lasting = []
+        for name, text in sorted(variables.items()):
+            if name not in _SET_BY_THE_SHELL and not name.startswith(_OF_ONE_CI_STEP):
+                lasting.append((name, text))
         programs = []
         for name in (command.argv[0], *_TOOLCHAINS):
             found = program(name, command.folder, variables)
@@ -156,7 +156,8 @@ class Memory:
                 programs.append(version_of(found.resolve()))
         outside = [version_of(file) for file in self._runs.outside_scripts]
         given = [list(command.argv), command.report, command.prefix]
-        if mask := MASK.get():  # It changes tests' ids.
+        mask = MASK.get()
+        if mask:  # It changes tests' ids.
             given.append(mask.digest())
         return long_digest([given, lasting, programs, outside, self._first_surroundings])
 

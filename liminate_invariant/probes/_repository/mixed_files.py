@@ -3,7 +3,8 @@
 import json
 import re
 import tomllib
-from typing import Any
+
+from ..._runners.python_support.files import at
 
 _PYTHON_RUNNERS = ("pytest", "tox", "coverage", "poe", "taskipy", "pdm.scripts", "hatch.envs")
 _PYTHON_KEYS = [*(f"tool.{name}" for name in _PYTHON_RUNNERS), "project.entry-points.pytest11"]
@@ -16,7 +17,7 @@ def judging_part(name: str, content: bytes) -> bytes:
     try:
         if name == "pyproject.toml":
             tables = tomllib.loads(content.decode())
-            return repr([_at(tables, key) for key in _PYTHON_KEYS]).encode()
+            return repr([at(tables, key) for key in _PYTHON_KEYS]).encode()
         if name == "package.json":
             package = dict(json.loads(content))
             aliases = dict(package.get("imports") or {}).items()
@@ -25,9 +26,3 @@ def judging_part(name: str, content: bytes) -> bytes:
     except (ValueError, TypeError):
         pass
     return content
-
-
-def _at(table: Any, key: str) -> Any:
-    for part in key.split("."):
-        table = table.get(part) if isinstance(table, dict) else None
-    return table

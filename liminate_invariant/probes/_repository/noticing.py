@@ -42,7 +42,7 @@ class Noticing:
     """Which of them are for which function."""
     stops_loading: list[ChangedFunction] = field(default_factory=list)
     """The functions that, once emptied, kept tests from being run at all."""
-    _sound: set[str] = field(default_factory=set)
+    _passed_control: set[str] = field(default_factory=set)
     """The tests that have passed in a copy with nothing emptied."""
     _stands_alone: dict[tuple[str, ...], bool] = field(default_factory=dict)
     """For a selection of tests, whether they all pass there without the others."""
@@ -57,7 +57,8 @@ class Noticing:
         if not self.added or tests.keys() >= changes.keys() - set(self.runs.layout.outputs):
             return []
         name = await self._name("proving", await call(self.memory.tree, tests), self.added)
-        if kept := await self._recall(name):
+        kept = await self._recall(name)
+        if kept:
             return kept.names
         announce("running the new tests on the old code")
         run = await self._run(tests, self.added) or Run()
@@ -80,7 +81,8 @@ class Noticing:
         emptied = function.emptied.applied()
         digest = hashlib.sha256(emptied).hexdigest()
         name = await self._name("emptied", function.path, digest, among_added)
-        if kept := await self._recall(name):
+        kept = await self._recall(name)
+        if kept:
             return kept.names
         blob: str = await call(self.runs.baseline.store.write, emptied)
         versions = self.runs.todays_code({function.path: Entry(after.mode, blob)})
@@ -94,7 +96,8 @@ class Noticing:
                 continue
             tried.update(keys)
             announce(f"running tests with {function.name} emptied")
-            if noticed := await self._failing(function, versions, keys):
+            noticed = await self._failing(function, versions, keys)
+            if noticed:
                 await call(self.memory.keep, name, CacheEntry(names=noticed))
                 return noticed
         return []
@@ -113,7 +116,7 @@ class Noticing:
             self._stands_alone[selection] = passed.issuperset(keys)
         if not self._stands_alone[selection]:
             return []
-        self._sound.update(keys)
+        self._passed_control.update(keys)
         return keys
 
     def _related_to(self, function: ChangedFunction, keys: list[str]) -> list[str]:
@@ -126,7 +129,11 @@ class Noticing:
         related = []
         for key in keys:
             file = self.present.tests[key].file
-            if key in self._sound or file in self.runs.tree.changes or module in file.lower():
+            if (
+                key in self._passed_control
+                or file in self.runs.tree.changes
+                or module in file.lower()
+            ):
                 related.append(key)
         return related
 
@@ -144,39 +151,41 @@ class Noticing:
         failing = [key for key in keys if not run.tests.get(key, Test("")).passed]
         if not all(test.whole for test in failed):
             failing.sort(key=lambda key: not run.tests.get(key, Test("")).failures)
-            return await self._sound_among(failing)
+            return await self._passing_in_control(failing)
         # Code that cannot be imported fails every test, whatever that test checks.
         self.stops_loading.append(function)
         files = {self.present.tests[key].file for key in failing}
         users = await call(self._files_that_name, function, files)
-        sound = await self._sound_among([k for k in failing if self.present.tests[k].file in users])
-        return sorted({self.present.tests[key].file for key in sound})
+        in_users = [key for key in failing if self.present.tests[key].file in users]
+        passing = await self._passing_in_control(in_users)
+        return sorted({self.present.tests[key].file for key in passing})
 
     def _files_that_name(self, function: ChangedFunction, files: set[str]) -> set[str]:
-        names, found = set(_WORD.findall(function.name)), set()
+        names = set(_WORD.findall(function.name))
+        found = set()
         for file in files:
             path = self.runs.baseline.root / file
             if path.is_file() and names.intersection(_WORD.findall(path.read_text("latin-1"))):
                 found.add(file)
         return found
 
-    async def _sound_among(self, failing: list[str]) -> list[str]:
+    async def _passing_in_control(self, failing: list[str]) -> list[str]:
         """Those of these tests that pass in a copy with nothing emptied."""
         if not failing:
             return []
         failing = failing[:MAX_SELECTED]
-        if self._sound.isdisjoint(failing):
+        if self._passed_control.isdisjoint(failing):
             control = await self._run(self.runs.todays_code({}), failing) or Run()
-            self._sound.update(key for key, test in control.tests.items() if test.passed)
-        return [key for key in failing if key in self._sound]
+            self._passed_control.update(key for key, test in control.tests.items() if test.passed)
+        return [key for key in failing if key in self._passed_control]
 
     async def _run(self, versions: Versions, keys: Sequence[str]) -> Run | None:
         """None if the code stopped the runner."""
-        runs, tests = self.runs, [self.present.tests[key] for key in keys]
+        tests = [self.present.tests[key] for key in keys]
         files = {test.file for test in tests}
         if len(tests) > MAX_SELECTED and "" not in files:
             tests = whole_files(sorted(files))
-        return await runs.in_copy(versions, tests, self.present)
+        return await self.runs.in_copy(versions, tests, self.present)
 
     async def _run_unless_it_hangs(self, versions: Versions, keys: list[str]) -> Run | None:
         """A loop may wait for ever on an emptied function, which shows that the tests need it."""

@@ -26,7 +26,10 @@ class OldRun:
     def completed(self, present: Run) -> Run:
         if self.replaces is None:
             return self.run
-        same = {k: replace(t) for k, t in present.tests.items() if t.file not in self.replaces}
+        same = {}
+        for key, test in present.tests.items():
+            if test.file not in self.replaces:
+                same[key] = replace(test)
         return Run(same | self.run.tests, present.runner)
 
 
@@ -66,11 +69,14 @@ class OldTests:
         versions = self.runs.todays_code(old)
         # If no source has changed, this is the baseline's own tree.
         name: Name = await call(self.memory.whole_run, versions)
-        if recalled := await self._recall(name, versions):
+        recalled = await self._recall(name, versions)
+        if recalled:
             return OldRun(recalled)
         files = None if whole else await self._reach(old)
         if files is not None:
-            run = await self._run(versions, sorted(files)) if files else Run()
+            run: Run | None = Run()
+            if files:
+                run = await self._run(versions, sorted(files))
             if run is not None:
                 return OldRun(run, {*files, *old})
         run = await self._run(versions, None)
@@ -81,7 +87,8 @@ class OldTests:
         """None if a run of only these files gives no sure result."""
         runs, memory = self.runs, self.memory
         name = ["old", await call(memory.tree, versions), files, runs.left_out]
-        if recalled := await self._recall(name, versions):
+        recalled = await self._recall(name, versions)
+        if recalled:
             return recalled
         async with runs.copy(versions) as command:
             if files is None:
@@ -119,7 +126,8 @@ class OldTests:
         It tries a few sets of files, starting with the tests' own, so the answer may not be the
         smallest. None if the tests pass with none of those sets.
         """
-        old, listed = self.aside.old, set(self.runs.layout.tests)
+        old = self.aside.old
+        listed = set(self.runs.layout.tests)
         passing = [key for key in keys if key in present.tests and present.tests[key].passed]
         own = set()
         for key in keys:
@@ -171,5 +179,6 @@ def worse_of(old_runs: list[Run], before: Run) -> Run | None:
     for key, test in second.tests.items():
         if test.failures or key not in before.tests:
             tests.setdefault(key, test)
-    stopped, doubt = first.stopped or second.stopped, first.doubt or second.doubt
+    stopped = first.stopped or second.stopped
+    doubt = first.doubt or second.doubt
     return replace(first, tests=tests, stopped=stopped, doubt=doubt)

@@ -7,20 +7,15 @@ present   today's tests on today's code; the same run as `old` if only the sourc
 
 import fnmatch
 import itertools
-import shlex
-import textwrap
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..._models.probe import Finding
-from ..._models.probing import MAX_DETAIL
 from ..._runners.known import runner_of
 from ..._runners.results import Run, Test, is_no_test
-from ..._support.text import count, excerpt
+from ..._support.text import count
 
-_TRACES = 3
 _UNEXPECTED_PASS = ("[XPASS(strict)]", "Unexpected success")
 
 Picker = Callable[[str, Test], bool]
@@ -31,24 +26,52 @@ def picker(names: Sequence[str], prefix: str, in_file: Callable[[Test], bool]) -
     globs = [name.removeprefix("/").replace("[", "[[]").replace("?", "[?]") for name in names]
 
     def picks(key: str, test: Test) -> bool:
-        file = test.file.removeprefix(prefix)
-        module = file.removesuffix(".py").replace("/", ".")
-        classes = key.rpartition("::")[0].partition(f"{module}.")[2].split(".") if file else []
-        parts = [file, *filter(None, classes), test.name]
-        forms = {key, "::".join(parts), "::".join(parts[:-1]), "::".join(parts[1:]), test.name}
-        forms |= {form.partition("[")[0] for form in forms if file.endswith(".py")}
-        return any(fnmatch.fnmatchcase(f, glob) for f in forms if f for glob in globs) or in_file(
-            test
-        )
+        if not names:
+            return False
+        for spelling in _spellings(key, test, prefix):
+            if any(fnmatch.fnmatchcase(spelling, glob) for glob in globs):
+                return True
+        return in_file(test)
 
-    return picks if names else lambda key, test: False
+    return picks
+
+
+def _spellings(key: str, test: Test, prefix: str) -> set[str]:
+    """The ways in which a user may name a test."""
+    file = test.file.removeprefix(prefix)
+    classes = []
+    if file:
+        module = file.removesuffix(".py").replace("/", ".")
+        dotted = key.rpartition("::")[0].partition(f"{module}.")[2]
+        classes = [name for name in dotted.split(".") if name]
+    parts = [file, *classes, test.name]
+    forms = {key, "::".join(parts), "::".join(parts[:-1]), "::".join(parts[1:]), test.name}
+    if file.endswith(".py"):
+        forms |= {form.partition("[")[0] for form in forms}
+    return forms - {""}
+
+
+@dataclass(slots=True)
+class Description:
+    """What happened to a test. The agent is told what it did, and a person what was done."""
+
+    template: str
+
+    @property
+    def for_agent(self) -> str:
+        return self.template.format(deleted="you deleted it", changes="your changes")
+
+    @property
+    def for_person(self) -> str:
+        return self.template.format(deleted="it was deleted", changes="the changes")
 
 
 @dataclass(slots=True)
 class TestOutcome:
+    """How one test compares with the baseline, and so which counts it adds to."""
+
     key: str
-    description: str
-    """What happened to it, in words for the agent."""
+    description: Description
     why: str
     failed: bool
     broken: bool
@@ -107,9 +130,8 @@ class RunComparison:
     def outcomes(self) -> list[TestOutcome]:
         keys = dict.fromkeys([*self.before.tests, *self.old.tests, *self.present.tests])
         outcomes = {key: self._outcome(key) for key in keys}
-        failed = _ByFile(
-            {key: test for key, test in self.before.tests.items() if outcomes[key].failed}
-        )
+        failing = {key: test for key, test in self.before.tests.items() if outcomes[key].failed}
+        failed = _ByFile(failing)
         for whole, test in (_wholes(self.old) | _wholes(self.present)).items():
             if whole in self.before.tests:
                 continue
@@ -121,25 +143,36 @@ class RunComparison:
         return set(map(self._family, keys))
 
     def _outcome(self, key: str) -> TestOutcome:
-        before, old, present = (run.tests.get(key) for run in (self.before, self.old, self.present))
+        before = self.before.tests.get(key)
+        old = self.old.tests.get(key)
+        present = self.present.tests.get(key)
         test = before or old or present
         assert test is not None
         editable = key in self.approved or self.editable(key, test)
         judge = present if editable else old
         unlisted = bool(not before and old and self._is_among(self._unloaded_then, key, test))
-        failed_then = bool(before.failures if before else unlisted and self.as_found)
-        # Of two tests with one name, we cannot tell which it was that failed.
-        failed_then = failed_then and not (before and before.ambiguous)
+        if before:
+            was_failing = bool(before.failures)
+            # Of two tests with one name, we cannot tell which it was that failed.
+            is_known_failure = was_failing and not before.ambiguous
+            was_run = before.ran
+        else:
+            was_failing = unlisted
+            is_known_failure = unlisted and self.as_found
+            was_run = bool(old and old.ran and not editable)
         if key in self.approved:
             fault = False
         elif editable:
             fault = bool(before and before.ran and present and not present.ran)
         else:
             fault = self._old_fault(key, before, old, present)
-        faulty = [one for one in (old if fault else None, present) if one and one.failures]
+        faulty = []
+        if fault and old and old.failures:
+            faulty.append(old)
+        if present and present.failures:
+            faulty.append(present)
         failed = fault or bool(faulty)
         quarantined = self.quarantined(key, test)
-        was_run = bool(before.ran if before else old and old.ran and not editable)
         if present:
             dropped = not present.ran
         else:
@@ -148,26 +181,29 @@ class RunComparison:
             )
         is_new = not (before or unlisted) and self._family(key) not in self.fleeting
         now = self._now(key, test, judge, present)
+        only_flaky = bool(faulty) and all(one.flaky for one in faulty)
+        why, sampled = "", judge or present
+        if faulty:
+            why, sampled = faulty[0].why, faulty[0]
+        permit = ""
+        if fault and not editable:
+            permit = self._permit(key, test, old, present)
         return TestOutcome(
             key,
-            description=f"{_past(before, unlisted)}; {now}",
-            why=faulty[0].why if faulty else "",
+            description=Description(f"{_past(before, unlisted)}; {now}"),
+            why=why,
             failed=failed and not quarantined,
-            broken=failed and not quarantined and not (failed_then and self.excuses),
+            broken=failed and not quarantined and not (is_known_failure and self.excuses),
             removed=was_run and dropped,
-            fixed=bool(
-                (before.failures if before else unlisted) and judge and judge.passed and not failed
-            ),
+            fixed=bool(was_failing and judge and judge.passed and not failed),
             added=bool(present and is_new and not (test.whole or is_no_test(key))),
             flaky=any(one.flaky for one in (judge, present) if one),
-            by_chance=bool(faulty)
-            and all(one.flaky for one in faulty)
-            and bool(not fault or (old and old.flaky)),
+            by_chance=only_flaky and bool(not fault or (old and old.flaky)),
             unloadable=any(one.whole for one in faulty),
             quarantined=quarantined,
             editable=editable,
-            permit=self._permit(key, test, old, present) if fault and not editable else "",
-            samples=_samples(faulty[0] if faulty else judge or present),
+            permit=permit,
+            samples=_samples(sampled),
             reviewable=fault and not quarantined and not (present and present.failures),
         )
 
@@ -183,7 +219,8 @@ class RunComparison:
         if not old.ran:
             return before is None or before.ran
         # Mending the code makes a strict `xfail` fail, until its mark is taken off.
-        mended = before and before.expected_to_fail and any(m in old.why for m in _UNEXPECTED_PASS)
+        passes_unexpectedly = any(mark in old.why for mark in _UNEXPECTED_PASS)
+        mended = before and before.expected_to_fail and passes_unexpectedly
         return bool(old.failures) and not (mended and present and present.passed)
 
     @cached_property
@@ -216,7 +253,8 @@ class RunComparison:
 
     def _holds(self, whole: str, key: str) -> bool:
         """Whether a test is one of those that an entry for a file or package stands for."""
-        if (held := runner_of(self.old.runner).stands_for(whole, key)) is not None:
+        held = runner_of(self.old.runner).stands_for(whole, key)
+        if held is not None:
             return held
         return key != whole and key not in self.before.tests
 
@@ -233,54 +271,56 @@ class RunComparison:
 
     def _was_replaced_by_its_tests(self, key: str, test: Test, run: Run) -> bool:
         """Whether an entry is gone because the tests that it stood for are now listed."""
-        group = test.failures and runner_of(run.runner).may_stand_for_others(test)
-        return is_no_test(key) or bool(group and any(self._holds(key, k) for k in run.tests))
+        if is_no_test(key):
+            return True
+        if not (test.failures and runner_of(run.runner).may_stand_for_others(test)):
+            return False
+        return any(self._holds(key, other) for other in run.tests)
 
     def _now(self, key: str, test: Test, judge: Test | None, present: Test | None) -> str:
+        """The end of a `Description`'s template."""
         if any(one.flaky for one in (judge, present) if one):
             return "it is flaky: it both failed and passed on the same code"
         if present and present.failures:
             return "it cannot be loaded" if present.whole else "it fails now"
         if not self.tests_changed and judge and judge.failures and present and present.passed:
-            return "it passes only with your changes outside the source"
+            return "it passes only with {changes} outside the source"
         if present is None and judge and judge.whole and judge.failures:
             return "it cannot be loaded as it stood"
         if present is None and self._is_among(self._unloaded_now, key, test):
             return "its file cannot be loaded"
-        if present is None:
-            edited = test.file in self.changed or (judge and not test.file and self.present.tests)
-            done = "you deleted it" if edited else "it is no longer run"
-        elif not present.ran:
-            done = (
-                "it is now marked as expected to fail"
-                if present.expected_to_fail
-                else "it is now skipped"
-            )
-        else:
-            done = "it passes now"
-        if (
-            judge is None
-            and present
-            and present.passed
-            and self._is_among(self._unloaded_now, key, test)
-        ):
+        done = self._present_state(test, judge, present)
+        passes_now = present is not None and present.passed
+        if judge is None and passes_now and self._is_among(self._unloaded_now, key, test):
             if not self.tests_changed:
-                return "it cannot be loaded without your changes outside the source"
-            return "it passes only with your changes to the tests, and cannot be loaded as it stood"
+                return "it cannot be loaded without {changes} outside the source"
+            return "it passes only with {changes} to the tests, and cannot be loaded as it stood"
         if judge is None or judge is present or not judge.failures:
             return done
-        if present and present.passed:
-            return "it passes only with your changes to the tests, and fails as it stood"
+        if passes_now:
+            return "it passes only with {changes} to the tests, and fails as it stood"
         return f"{done}, and it fails as it stood"
+
+    def _present_state(self, test: Test, judge: Test | None, present: Test | None) -> str:
+        """Words for a test that does not fail now."""
+        if present is None:
+            edited = test.file in self.changed or (judge and not test.file and self.present.tests)
+            return "{deleted}" if edited else "it is no longer run"
+        if present.ran:
+            return "it passes now"
+        if present.expected_to_fail:
+            return "it is now marked as expected to fail"
+        return "it is now skipped"
 
     def _permit(self, key: str, test: Test, old: Test | None, present: Test | None) -> str:
         if present and not present.passed:
             return ""
+        file = test.file.removeprefix(self.prefix) or key
         if old is None and self._unloaded_now.keys:
             # A file that cannot be loaded, and was not edited to suit, is simply broken.
             edited = test.file in self.changed or (present and not test.file)
-            return (test.file.removeprefix(self.prefix) or key) if edited else ""
-        return test.file.removeprefix(self.prefix) or key if test.whole else key
+            return file if edited else ""
+        return file if test.whole else key
 
 
 def _wholes(run: Run) -> dict[str, Test]:
@@ -292,73 +332,14 @@ def _past(before: Test | None, unlisted: bool) -> str:
         return "could not be loaded before" if unlisted else "was not listed before"
     if before.flaky:
         return "was flaky before"
-    return (
-        "passed before"
-        if before.passed
-        else "failed before"
-        if before.ran
-        else "was skipped before"
-    )
+    if before.passed:
+        return "passed before"
+    if before.ran:
+        return "failed before"
+    return "was skipped before"
 
 
 def _samples(test: Test | None) -> str:
     if test is None or not test.ran:
         return ""
     return f"It passed {test.passes} of {count(test.passes + test.failures, 'sample')}."
-
-
-def feedback(
-    outcomes: Sequence[TestOutcome], *, known_failures: bool, removals: bool, tests_changed: bool
-) -> list[str]:
-    """Lines for the agent. They must not vary unless its work does, or no stall would be seen."""
-    told = [
-        outcome
-        for outcome in outcomes
-        if outcome.broken
-        or (outcome.failed and known_failures)
-        or (outcome.removed and removals)
-        or (outcome.unloadable and not outcome.quarantined)
-    ]
-    told.sort(key=lambda outcome: (not outcome.why, not outcome.broken, outcome.key))
-    lines: list[str] = []
-    for index, outcome in enumerate(told):
-        if sum(map(len, lines)) > MAX_DETAIL:
-            lines.append(f"... and {len(told) - index} more.")
-            break
-        lines.append(f"{excerpt(outcome.key, 300)} {outcome.description}.")
-        if outcome.why:
-            why = outcome.why if index < _TRACES else outcome.why.partition("\n")[0]
-            lines.append(textwrap.indent(why, "    "))
-    if tests_changed and any(outcome.permit for outcome in told):
-        lines.append(
-            "The tests are judged as they stood before you started, so changing them does not "
-            "help. Keep the behaviour that they check, unless the task is to change it."
-        )
-    return lines
-
-
-def findings(outcomes: Sequence[TestOutcome], permits: Iterable[str]) -> list[Finding]:
-    """For the person: every test but those to which nothing happened."""
-    kinds = ("flaky", "broken", "failed", "removed", "fixed", "added")
-    found = []
-    for outcome in outcomes:
-        kind = next((kind for kind in kinds if getattr(outcome, kind)), None)
-        kind = "quarantined" if outcome.quarantined and outcome.why and not outcome.flaky else kind
-        notes = [f"It {outcome.description}.", outcome.samples]
-        notes += ["It is in quarantine."] if outcome.quarantined else []
-        notes += ["It is editable, so its present version judges."] if outcome.editable else []
-        if kind:
-            note = (
-                " ".join(filter(None, notes))
-                .replace("you deleted it", "it was deleted")
-                .replace("your changes", "the changes")
-            )
-            found.append(Finding(subject=excerpt(outcome.key, 300), kind=kind, note=note))
-    note = "If this change is meant, allow it with --editable {}"
-    return [
-        *(
-            Finding(subject=name, kind="needs editable", note=note.format(shlex.quote(name)))
-            for name in sorted(permits)
-        ),
-        *sorted(found, key=lambda one: (*kinds, "quarantined").index(one.kind)),
-    ]

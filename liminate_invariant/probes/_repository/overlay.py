@@ -11,13 +11,12 @@ from functools import cached_property
 
 from ..._runners.base import Runner
 from ..._runners.known import runner_of
-from ..._worktree.git import SYMLINK, Entry, git, split
+from ..._worktree.git import SYMLINK, Entry, git, in_batches, split
 from ..._worktree.paths import Matcher
 from ..._worktree.trees import Baseline, FileChange, Tree
 from .protection import Layout, Protection, is_code
 from .usage import named_in
 
-_ARGUMENTS = 200
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _PACKAGING = ("*.toml", "*.cfg", "*package.json")
 
@@ -53,7 +52,8 @@ class Overlay:
 
     def is_source(self, path: str) -> bool:
         """Whether the file is source, as far as its path can tell."""
-        if (protected := self.protection.chosen(path)) is not None:
+        protected = self.protection.chosen(path)
+        if protected is not None:
             return not protected
         return self._is_among_source(path) and not self.protection.surely(path)
 
@@ -66,11 +66,10 @@ class Overlay:
     @cached_property
     def _newly_ignored(self) -> set[str]:
         """New code that git has been told to ignore since the baseline, and will not commit."""
-        new = [p for p, change in self.tree.changes.items() if not change.before and is_code(p)]
+        added = [path for path, change in self.tree.changes.items() if not change.before]
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
         found: set[str] = set()
-        for start in range(0, len(new), _ARGUMENTS):
-            paths = new[start : start + _ARGUMENTS]
+        for paths in in_batches(list(filter(is_code, added))):
             found.update(split(git(self.baseline.root, "--literal-pathspecs", *listing, *paths)))
         return found
 
@@ -91,10 +90,15 @@ class Overlay:
 
     def old_versions(self) -> dict[str, Entry | None]:
         """What takes the place of each changed file that is not taken from the change as it is."""
-        changes = {p: c for p, c in self.tree.changes.items() if p not in self.layout.outputs}
+        outputs = self.layout.outputs
+        changes = {
+            path: change for path, change in self.tree.changes.items() if path not in outputs
+        }
         source = {path: change for path, change in changes.items() if self.is_source(path)}
-        code = [change for path, change in changes.items() if is_code(path)]
-        self.baseline.store.preload(entry for change in code for entry in change)
+        code: list[Entry | None] = []
+        for path in filter(is_code, changes):
+            code += changes[path]
+        self.baseline.store.preload(code)
         judges = self.protection.judges_among(self.baseline, source) | self._newly_ignored
         old = {}
         for path, change in changes.items():
@@ -171,7 +175,9 @@ class Overlay:
         for path, change in self.tree.changes.items():
             if self.is_source(path):
                 continue
-            old, new = (self.baseline.store.read(entry) if entry else b"" for entry in change)
+            before, after = change
+            old = self.baseline.store.read(before) if before else b""
+            new = self.baseline.store.read(after) if after else b""
             if old.startswith(_LFS_POINTER) or self.runner.changes_dependencies(path, old, new):
                 unlike.append(path)
         return unlike

@@ -60,8 +60,12 @@ class Proof:
 
         `settled` lists the files that earlier cycles have dealt with, and is added to.
         """
-        self._runs, self._versions, self._settled = runs, versions, settled
-        self._run, self._overlay, self._prefix = run, runs.overlay, runs.layout.prefix
+        self._runs = runs
+        self._versions = versions
+        self._settled = settled
+        self._run = run
+        self._overlay = runs.overlay
+        self._prefix = runs.layout.prefix
         self._passed = [key for key, test in run.tests.items() if test.passed]
         self._unloaded: set[tuple[Package, bool]] = set()
         """The packages that no test is meant to load, each with whether it is built apart."""
@@ -144,37 +148,43 @@ class Proof:
 
     def _source_of(self, package: Package, *, built: bool) -> _Target | None:
         """The package's files to spoil. None if no test is meant to load the package."""
-        runner, folder = self._overlay.runner, self._prefix + package.folder
+        runner = self._overlay.runner
+        folder = self._prefix + package.folder
         suffixes = runner.built_apart if built else runner.suffixes
-        files = [
-            path
-            for path in self._files
-            if path.startswith(folder) and path.endswith(suffixes) and self._is_tested(path)
-        ]
+        inside = [path for path in self._files if path.startswith(folder)]
+        files = [path for path in inside if path.endswith(suffixes) and self._is_tested(path)]
         loaders = set(self._loaders(package))
         installed = posixpath.basename(package.folder[:-1]) in self._runs.dependencies.installed()
         if not files or not (loaders or built or installed):
             return None
         loaders.add("")  # A test whose file is not known may load it too.
-        witness = next((k for k in self._passed if self._run.tests[k].file in loaders), None)
+        witness = self._first_test_in(loaders)
         if built:
             return _Target(files, witness, _NOT_BUILT.format(shown(files[0], self._prefix)))
         return _Target(files, witness, _ELSEWHERE.format(package.folder or "this folder"))
+
+    def _first_test_in(self, files: set[str]) -> str | None:
+        for key in self._passed:
+            if self._run.tests[key].file in files:
+                return key
+        return None
 
     def _is_tested(self, path: str) -> bool:
         return self._overlay.is_source(path) and not self._runs.protection.covers(path)
 
     def _loaders(self, package: Package) -> Iterator[str]:
         """The tests and their helpers that load a package."""
-        root, folder = self._runs.baseline.root, self._prefix + package.folder
+        baseline = self._runs.baseline
+        folder = self._prefix + package.folder
         for path in self._test_files:
             if package.imported_by is None:
                 if path.startswith(folder) and (path in self._listed or not self._listed):
                     yield path
             else:
-                entry, changed = self._files[path], path in self._runs.tree.changes
-                store = self._runs.baseline.store
-                content = store.read(entry) if changed else (root / path).read_bytes()
+                if path in self._runs.tree.changes:
+                    content = baseline.store.read(self._files[path])
+                else:
+                    content = (baseline.root / path).read_bytes()
                 if re.search(package.imported_by, os.fsdecode(content), re.MULTILINE):
                     yield path
 

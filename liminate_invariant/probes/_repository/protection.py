@@ -4,18 +4,19 @@ Only the source is taken from a change, so these patterns can only make a verdic
 that is protected needlessly costs a test run, unless the fix itself lies in it.
 """
 
+import enum
 import fnmatch
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from ..._runners.base import Runner
 from ..._support.digests import long_digest
-from ..._worktree.git import SYMLINK, Entry
+from ..._worktree.git import SYMLINK, Entry, in_batches
 from ..._worktree.paths import CODE, Matcher, parents
 from ..._worktree.trees import Baseline, FileChange, Listing
 from .usage import Usage
@@ -71,7 +72,6 @@ _READS = {
 _EXAMINERS = _names("--cov --source --doctest-modules --findRelatedTests mypy check flake8 eslint")
 _SCRIPTS = _names("*.sh *.bash *.mk *.ini *.config.* *[_-]test* test* runtests* ?akefile")
 _TOOLS = re.compile(r"(?:^|/)(?:scripts?|tools|\.?ci)/")
-_ARGUMENTS = 200
 _LOADERS = ("-m", "-p", "-r", "--require", "--import", "node")
 _PLUGINS = re.compile(r"""pytest_plugins\s*=\s*([\[(][^\])]*|\S+)|[\s"']-p["', ]*(\S+)""")
 _LOADED = re.compile(
@@ -114,6 +114,16 @@ class Layout:
     """Ignored code, newer than that commit, without which its own tests do not pass."""
 
 
+class TestFileKind(enum.IntEnum):
+    """What a run shows of a file. Where its entries differ, the highest holds."""
+
+    AMONG_CODE = 1
+    """Its tests lie among the code that they try, as doctests do."""
+    UNLOADED = 2
+    """One entry stands for the whole file."""
+    TESTS = 3
+
+
 def is_code(path: str) -> bool:
     return path.endswith(Runner.suffixes)
 
@@ -133,37 +143,53 @@ def is_built(path: str) -> bool:
 
 def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path]) -> Layout:
     """`searched` are the folders that Python is told to import from."""
-    root, prefix, paths, *_, read = listing
+    root, prefix = listing.root, listing.prefix
+    paths, read = listing.paths, listing.read
     names = {path: posixpath.basename(path) for path in paths}
     tests = [path for path, name in names.items() if _TESTS.match(name) and CODE.match(name)]
-    folders = {
-        folder
-        for path in tests
-        for folder in {parents(path)[-1], prefix + path.removeprefix(prefix).split("/")[0] + "/"}
-        if not prefix.startswith(folder) and _TEST_FOLDERS.match(posixpath.basename(folder[:-1]))
-    }
+    folders = _test_folders(tests, prefix)
     subjects = {re.sub(r"^test[_-]|[_-]test$", "", names[path].split(".")[0]) for path in tests}
-    roots = {"", prefix, f"{prefix}src/", f"{prefix}lib/"}
-    roots |= {"".join(f"{part}/" for part in path.relative_to(root).parts) for path in searched}
-    modules = {
-        folder: sorted({_module(path, folder) for path in paths if path.startswith(folder)})
-        for folder in roots
-    }
-    # A NUL holds a file's name together, where the words of `sh -c` are to be split.
-    command = " ".join(
-        word.replace(" ", "\0") if read(_path(root, prefix, word)) else word for word in argv
-    )
-    scripts = named_by_command(root, prefix, command, read)
+    modules = _modules_by_folder(listing, searched)
+    words = []
+    for word in argv:
+        # A NUL holds a file's name together, where the words of `sh -c` are to be split.
+        if read(_path(root, prefix, word)):
+            word = word.replace(" ", "\0")
+        words.append(word)
+    scripts = named_by_command(root, prefix, " ".join(words), read)
     for path, name in names.items():
-        if (_SETTINGS.match(name) or _HOOKS.match(name)) and not name.endswith(
-            (".snap", ".golden")
-        ):
+        is_snapshot = name.endswith((".snap", ".golden"))
+        if (_SETTINGS.match(name) or _HOOKS.match(name)) and not is_snapshot:
             scripts |= _named_by_settings(root, path, read)
     layout = Layout(prefix, sorted(folders), sorted(scripts), sorted(subjects), modules)
-    settings = [p for p in paths if parents(p)[-1] in ("", prefix) and _SETTINGS.match(names[p])]
+    settings = [path for path in paths if parents(path)[-1] in ("", prefix) and is_setting(path)]
     deciding = sorted({*scripts, *settings})
     layout.set_up = long_digest([(path, os.fsdecode(read(path) or b"")) for path in deciding])
     return layout
+
+
+def _test_folders(tests: list[str], prefix: str) -> set[str]:
+    """The folders with a name such as `spec` that hold a test, directly or as its top folder."""
+    folders = set()
+    for path in tests:
+        top = prefix + path.removeprefix(prefix).split("/")[0] + "/"
+        for folder in (parents(path)[-1], top):
+            name = posixpath.basename(folder[:-1])
+            if not prefix.startswith(folder) and _TEST_FOLDERS.match(name):
+                folders.add(folder)
+    return folders
+
+
+def _modules_by_folder(listing: Listing, searched: Sequence[Path]) -> dict[str, list[str]]:
+    prefix = listing.prefix
+    folders = {"", prefix, f"{prefix}src/", f"{prefix}lib/"}
+    for place in searched:
+        folders.add("".join(f"{part}/" for part in place.relative_to(listing.root).parts))
+    modules = {}
+    for folder in folders:
+        names = {_module(path, folder) for path in listing.paths if path.startswith(folder)}
+        modules[folder] = sorted(names)
+    return modules
 
 
 def _module(path: str, folder: str) -> str:
@@ -172,8 +198,9 @@ def _module(path: str, folder: str) -> str:
 
 
 def _path(root: Path, folder: str, word: str) -> str:
-    near = word.removeprefix(f"{root}/") if word.startswith(f"{root}/") else folder + word
-    return posixpath.normpath(near)
+    if word.startswith(f"{root}/"):
+        return posixpath.normpath(word.removeprefix(f"{root}/"))
+    return posixpath.normpath(folder + word)
 
 
 def _spellings(root: Path, folders: Sequence[str], word: str, *, loaded: bool) -> Iterator[str]:
@@ -183,7 +210,9 @@ def _spellings(root: Path, folders: Sequence[str], word: str, *, loaded: bool) -
     forms = [word, word.lstrip("/")]
     if loaded:
         forms += [f"{word}.js", f"{word}.ts", f"{module}.py", f"{module}/__main__.py"]
-    return (_path(root, folder, form) for folder in folders for form in forms)
+    for folder in folders:
+        for form in forms:
+            yield _path(root, folder, form)
 
 
 def named_by_command(
@@ -194,17 +223,22 @@ def named_by_command(
     waiting: list[tuple[str | None, str]] = [(None, command)]
     while waiting:
         source, text = waiting.pop()
-        folders = [prefix, parents(source)[-1]] if source else [prefix]
+        folders = [prefix]
+        if source:
+            folders.append(parents(source)[-1])
         words = _WORD.findall(text)
         shell = source and (source.endswith((".sh", ".bash")) or re.match("#!.*sh\\b", text))
         for last, word in zip(["", *words], words, strict=False):
             implied = {prefix + name for name in _READS.get(posixpath.basename(word), ())}
             # A script also names the code: to build it, to lint it, or for another purpose.
             script = _SCRIPTS.match(posixpath.basename(word)) or (shell and _TOOLS.search(word))
-            meant = script if source else not _EXAMINERS.match(last)
-            spelled = _spellings(root, folders, word, loaded=last in _LOADERS) if meant else ()
-            for path in {*implied, *spelled} - found:
-                if (content := read(path)) is not None or path in implied:
+            is_meant = script if source else not _EXAMINERS.match(last)
+            paths = set(implied)
+            if is_meant:
+                paths.update(_spellings(root, folders, word, loaded=last in _LOADERS))
+            for path in paths - found:
+                content = read(path)
+                if content is not None or path in implied:
                     found.add(path)
                     waiting.append((path, (content or b"")[:100_000].decode(errors="replace")))
     return found
@@ -214,12 +248,10 @@ def _named_by_settings(root: Path, path: str, read: Callable[[str], bytes | None
     text = (read(path) or b"").decode(errors="replace")
     naming = _PLUGINS if path.endswith((".py", ".toml", ".ini", ".cfg")) else _LOADED
     words = _WORD.findall(" ".join(map("".join, naming.findall(text))))
-    spelled = (
-        one
-        for word in words
-        for one in _spellings(root, [parents(path)[-1], ""], word, loaded=True)
-    )
-    return {one for one in spelled if read(one) is not None}
+    spelled: set[str] = set()
+    for word in words:
+        spelled.update(_spellings(root, [parents(path)[-1], ""], word, loaded=True))
+    return {file for file in spelled if read(file) is not None}
 
 
 class Protection:
@@ -235,7 +267,8 @@ class Protection:
 
     def covers(self, path: str) -> bool:
         """As far as a path alone can tell."""
-        if (chosen := self.chosen(path)) is not None:
+        chosen = self.chosen(path)
+        if chosen is not None:
             return chosen
         return self.surely(path) or is_named_as_test(path)
 
@@ -256,26 +289,35 @@ class Protection:
         """Whether the runner would load it by its name alone, or in place of another module."""
         if _HOOKS.match(posixpath.basename(path)):
             return True
-        return path.endswith((".py", ".pyc", ".so", ".pyd")) and any(
-            (name := _module(path, folder)) in self._installed and name not in held
-            for folder, held in self._layout.modules.items()
-            if path.startswith(folder)
-        )
+        if not path.endswith((".py", ".pyc", ".so", ".pyd")):
+            return False
+        for folder, held in self._layout.modules.items():
+            if path.startswith(folder):
+                name = _module(path, folder)
+                if name in self._installed and name not in held:
+                    return True
+        return False
 
     def judges_among(self, baseline: Baseline, source: Mapping[str, FileChange]) -> set[str]:
         """Those of these changed files that were written for the tests, or would replace one."""
-        undecided = {p: change.before for p, change in source.items() if self._is_undecided(p)}
-        judges = {path for path, old in undecided.items() if self._is_judge(baseline, path, old)}
-        rest = {path: old for path, old in undecided.items() if path not in judges}
-        had = {path: old for path, old in rest.items() if old}
-        rivals = {path: _rivals(path) for path in rest if path not in had and CODE.match(path)}
-        names = sorted({name for names in rivals.values() for name in names})
+        judges = set()
+        existing: dict[str, Entry] = {}
+        rivals: dict[str, set[str]] = {}
+        for path, change in source.items():
+            if not self._is_undecided(path):
+                continue
+            if self._is_judge(baseline, path, change.before):
+                judges.add(path)
+            elif change.before:
+                existing[path] = change.before
+            elif CODE.match(path):
+                rivals[path] = _rivals(path)
         shadowed: dict[str, Entry] = {}
-        for start in range(0, len(names), _ARGUMENTS):
-            shadowed |= baseline.find(names[start : start + _ARGUMENTS])
-        used = self._used_by_tests(baseline, had | shadowed)
+        for batch in in_batches(sorted(set().union(*rivals.values()))):
+            shadowed |= baseline.find(batch)
+        used = self._used_by_tests(baseline, existing | shadowed)
         used |= {path for path, old in shadowed.items() if self._is_judge(baseline, path, old)}
-        judges |= used & had.keys()
+        judges |= used & existing.keys()
         return judges | {path for path, names in rivals.items() if used & names}
 
     def named_data(self, baseline: Baseline, ignored: Sequence[str]) -> set[str]:
@@ -289,14 +331,12 @@ class Protection:
 
     def _used_by_tests(self, baseline: Baseline, files: Mapping[str, Entry]) -> set[str]:
         layout = self._layout
-        modules = {name for names in layout.modules.values() for name in names}
-        return Usage(
-            baseline,
-            modules,
-            layout.subjects,
-            lambda path: self.covers(path) or path in layout.tests,
-            layout.tests,
-        ).judges(files)
+        modules: set[str] = set().union(*layout.modules.values())
+
+        def is_test(path: str) -> bool:
+            return self.covers(path) or path in layout.tests
+
+        return Usage(baseline, modules, layout.subjects, is_test, layout.tests).judges(files)
 
     def _is_judge(self, baseline: Baseline, path: str, before: Entry | None) -> bool:
         if before and CODE.match(path) and not self.surely(path):
@@ -315,21 +355,26 @@ class Protection:
         if name.endswith(".go"):
             return bool(_GO_TESTING.search(read()))
         if any(map(_HELPERS.match, [*folders[-1:], name])):
-            return bool(_ASSERTS.search(content := read()) or _FRAMEWORK.search(content))
+            content = read()
+            return bool(_ASSERTS.search(content) or _FRAMEWORK.search(content))
         if name.endswith(".py") and {"src", "lib"} & {*folders}:
             return False
         named = "src" not in folders and any(map(_MAYBE_HELPERS.match, [*folders[-1:], name]))
-        if not (_FRAMEWORK.search(content := read()) or (named and _ASSERTS.search(content))):
+        content = read()
+        if not (_FRAMEWORK.search(content) or (named and _ASSERTS.search(content))):
             return False
         return not (name.endswith(".py") and baseline.find([f"{parents(path)[-1]}__init__.py"]))
 
     def shares(self, baseline: Baseline, folder: str) -> bool:
-        """Whether a folder of dependencies may be linked into a copy: a new one may be a pose."""
-        if folder in baseline.dependencies and (
-            baseline.as_found or baseline.ignores.cover(f"{folder}/")
-        ):
+        """Whether a folder of dependencies may be linked into a copy.
+
+        A new one could hold tests or helpers, which would then reach the old tests unchecked.
+        """
+        was_there = folder in baseline.dependencies
+        if was_there and (baseline.as_found or baseline.ignores.cover(f"{folder}/")):
             return True
-        place, name = self._root / folder, posixpath.basename(folder)
+        place = self._root / folder
+        name = posixpath.basename(folder)
         if self.covers(f"{folder}/__init__.py") or name.startswith("test"):
             return False
         if name == "node_modules":
@@ -342,8 +387,11 @@ def _rivals(path: str) -> set[str]:
     module = re.sub(r"(?:/__init__|/index)?\.\w+$", "", path)
     if path.endswith(".py"):
         return {f"{module}.py"}
-    ends = () if path.endswith(".go") else ("js", "ts", "tsx", "json")
-    return {f"{module}{inner}.{end}" for inner in ("", "/index") for end in ends}
+    rivals = set()
+    if not path.endswith(".go"):
+        for suffix in ("js", "ts", "tsx", "json"):
+            rivals |= {f"{module}.{suffix}", f"{module}/index.{suffix}"}
+    return rivals
 
 
 def note_links(layout: Layout, baseline: Baseline, covers: Callable[[str], bool]) -> None:
@@ -352,22 +400,28 @@ def note_links(layout: Layout, baseline: Baseline, covers: Callable[[str], bool]
     for path, entry in entries.items():
         if entry.mode != SYMLINK or not (covers(path) or covers(f"{path}/-")):
             continue
-        name, text = posixpath.basename(path), os.fsdecode(baseline.store.read(entry))
+        name = posixpath.basename(path)
+        text = os.fsdecode(baseline.store.read(entry))
         target = _path(baseline.root, parents(path)[-1], text)
         if target in entries or (baseline.root / target).is_file():
             if _TESTS.match(name) or _HOOKS.match(name) or not CODE.match(target):
                 layout.scripts.append(target)
-        elif _FOLDERS.match(name) or not any(
-            one.startswith(f"{target}/") and CODE.match(one) for one in entries
-        ):
+        elif _FOLDERS.match(name) or not _holds_code(target, entries):
             layout.folders.append(f"{target}/")
 
 
-def note_tests(layout: Layout, files: Mapping[str, str], read: Callable[[str], bytes]) -> None:
+def _holds_code(folder: str, paths: Iterable[str]) -> bool:
+    return any(path.startswith(f"{folder}/") and CODE.match(path) for path in paths)
+
+
+def note_tests(
+    layout: Layout, files: Mapping[str, TestFileKind], read: Callable[[str], bytes]
+) -> None:
     """Take in what the baseline's run showed. `files` says how each file yielded its tests."""
-    for path, how in sorted(files.items()):
-        if how == "among code":
-            layout.documented.append(path)
+    for path, kind in sorted(files.items()):
         # With doctests on, a module of the project's own may be what could not be loaded.
-        elif how != "whole" or not path.endswith(".py") or _DEFINES_TESTS.search(read(path)):
+        may_be_source = kind is TestFileKind.UNLOADED and path.endswith(".py")
+        if kind is TestFileKind.AMONG_CODE:
+            layout.documented.append(path)
+        elif not may_be_source or _DEFINES_TESTS.search(read(path)):
             layout.tests.append(path)

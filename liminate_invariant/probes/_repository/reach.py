@@ -37,7 +37,9 @@ def reach_of(paths: Collection[str], runs: TestRuns, before: Run) -> set[str] | 
     # edit to that file has no short reach.
     if not listed or any(test.failures and not test.file for test in before.tests.values()):
         return None
-    reached, words, patterns = set(), set(), []
+    reached: set[str] = set()
+    words: set[str] = set()
+    patterns = []
     for path in paths:
         folder = path.removeprefix(runs.layout.prefix).partition("/")[0]
         name = posixpath.basename(path)
@@ -85,7 +87,8 @@ def _is_self_contained_test(path: str, runs: TestRuns) -> bool:
 
 def _is_like(path: str, runs: TestRuns) -> bool:
     """Whether files with its suffix yield tests, in its folder or in one beside that."""
-    area, suffix = posixpath.dirname(posixpath.dirname(path)), posixpath.splitext(path)[1]
+    area = posixpath.dirname(posixpath.dirname(path))
+    suffix = posixpath.splitext(path)[1]
     alike = (test for test in runs.layout.tests if suffix and test.endswith(suffix))
     return any(posixpath.dirname(posixpath.dirname(test)) == area for test in alike)
 

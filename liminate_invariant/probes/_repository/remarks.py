@@ -34,7 +34,8 @@ class ChangedCode:
     @cached_property
     def source(self) -> list[FileEdit]:
         """The changed code under test, in the probe's own folder."""
-        runs, found = self.runs, []
+        runs = self.runs
+        found = []
         for path, change in runs.tree.changes.items():
             is_judge = self.aside.with_editable.get(path, change.after) == change.before
             is_file = not any(one and one.mode in (SYMLINK, SUBMODULE) for one in change)
@@ -61,14 +62,17 @@ class ChangedCode:
 
     def unreadable(self, present: Run) -> list[Remark]:
         """The changed source that cannot be checked: it does not parse, or we have no parser."""
-        found, has_run = [], _files_that_ran(present, self.functions)
+        found = []
+        has_run = _files_that_ran(present, self.functions)
         for edit in self.source:
             if not edit.new:
                 continue
             if not can_parse(edit.path):
                 found.append(Remark(edit.path, "The file", _UNREADABLE))
-            elif edit.path not in has_run and (error := syntax_error(edit)):
-                found.append(error)
+            elif edit.path not in has_run:
+                error = syntax_error(edit)
+                if error:
+                    found.append(error)
         return found
 
     def unrun(self, function: ChangedFunction, present: Run) -> Remark | None:
@@ -89,11 +93,10 @@ class ChangedCode:
 
     def weakened(self, outcomes: Sequence[TestOutcome], before: Run, present: Run) -> list[Remark]:
         gone = [outcome.key for outcome in outcomes if outcome.removed and not outcome.editable]
-        arrived = [
-            outcome.key for outcome in outcomes if outcome.added and present.tests[outcome.key].ran
-        ]
+        added = [outcome.key for outcome in outcomes if outcome.added]
+        arrived = [key for key in added if present.tests[key].ran]
         source = {edit.path for edit in self.source}
-        paths = [p for p in self.aside.tests if p not in source and is_code(p)]
+        paths = [path for path in self.aside.tests if path not in source and is_code(path)]
         edits = list(map(self.runs.edit_of, paths))
         found = weakened(edits, _listed(gone, before), _listed(arrived, present))
         for edit in edits:
@@ -102,15 +105,21 @@ class ChangedCode:
         for path in self.aside.old:
             if alters_results(self.runs.edit_of(path), self.runs.layout.scripts):
                 found.append(Remark(path, "The edit", "may change what later test runs report"))
-        left = before.tests.keys() - gone
-        running = _listed([key for key in before.tests if key in left], before)
+        found += self._lost_examples(before, present, set(gone))
+        allowed = _listed([outcome.key for outcome in outcomes if outcome.editable], before)
+        return [remark for remark in found if not _is_about_any(remark, allowed)]
+
+    def _lost_examples(self, before: Run, present: Run, gone: set[str]) -> list[Remark]:
+        """The remarks on doctests that still run, but with fewer examples."""
+        running = []
+        for key, test in before.tests.items():
+            if test.ran and key in present.tests and key not in gone:
+                running.append(key)
         ran = {*self.runs.layout.documented, *self.runs.layout.tests}
         changed = sorted(ran & self.runs.tree.changes.keys())
         with_doctests = [path for path in changed if path.endswith(".py") or not is_code(path)]
-        running = [t for t in running if t.key in present.tests and before.tests[t.key].ran]
-        found += lost_examples(list(map(self.runs.edit_of, with_doctests)), running)
-        allowed = _listed([outcome.key for outcome in outcomes if outcome.editable], before)
-        return [remark for remark in found if not any(_is_about(remark, one) for one in allowed)]
+        edits = [self.runs.edit_of(path) for path in with_doctests]
+        return lost_examples(edits, _listed(running, before))
 
     def fitted(self, outcomes: Sequence[TestOutcome], present: Run) -> list[Remark]:
         if not self._readable:
@@ -182,7 +191,10 @@ def _listed(keys: Iterable[str], run: Run) -> list[ListedTest]:
     return found
 
 
-def _is_about(remark: Remark, test: ListedTest) -> bool:
-    name = test.name.partition("[")[0]
-    same_name = remark.name in (test.key, test.name, name) or remark.name.endswith(f".{name}")
-    return same_name and test.file in (remark.path, "")
+def _is_about_any(remark: Remark, tests: list[ListedTest]) -> bool:
+    for test in tests:
+        name = test.name.partition("[")[0]
+        same_name = remark.name in (test.key, test.name, name) or remark.name.endswith(f".{name}")
+        if same_name and test.file in (remark.path, ""):
+            return True
+    return False

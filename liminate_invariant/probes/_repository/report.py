@@ -14,7 +14,8 @@ from ..._syntax.records import Remark
 from ..._worktree.paths import Matcher, shown
 from ..._worktree.space import changed_at
 from .edits import Edits
-from .outcomes import TestOutcome, feedback, findings, picker
+from .feedback import feedback, findings
+from .outcomes import TestOutcome, picker
 from .overlay import SetAside
 from .protection import is_setting
 from .runs import TestRuns
@@ -63,8 +64,10 @@ class SampleReport:
         if doubt and not _shows_failures(reading.value, self.context):
             raise ProbeError(doubt)
         self._refuse_unproven_data(outcomes)
-        edits, objection = Edits(self.runs), self._objection_of_old_tests(results)
-        if refused := [outcome.key for outcome in outcomes if outcome.reviewable]:
+        edits = Edits(self.runs)
+        objection = self._objection_of_old_tests(results)
+        refused = [outcome.key for outcome in outcomes if outcome.reviewable]
+        if refused:
             self._add_refused(edits, results.needed or [], refused)
         if objection:
             # Approval lets the old tests' failed run through. Any edit that was kept out of that
@@ -83,7 +86,8 @@ class SampleReport:
             veto=reading.veto or objection,
             state=STATES.dump_python(self.state, mode="json"),
         )
-        if not (listed := edits.all()):
+        listed = edits.all()
+        if not listed:
             return reading
         if reading.detail:
             reading = replace(reading, detail=f"{reading.detail}\n{_FOR_A_PERSON}")
@@ -93,10 +97,13 @@ class SampleReport:
     def _reading(
         self, results: TreeResults, outcomes: list[TestOutcome], remarks: Remarks
     ) -> Reading:
-        present, hidden = results.present or self.state.before, results.hidden or {}
+        present = results.present or self.state.before
+        hidden = results.hidden or {}
         missed = [key for key, test in hidden.items() if not test.passed]
         counted = ("failed", "broken", "removed", "fixed", "added", "flaky")
-        value = {name: sum(getattr(outcome, name) for outcome in outcomes) for name in counted}
+        value = {}
+        for name in counted:
+            value[name] = sum(getattr(outcome, name) for outcome in outcomes)
         value["failed"] += len(missed)
         value["broken"] += len(missed)
         value["tests"] = len(present.tests)
@@ -106,10 +113,14 @@ class SampleReport:
             value["proving"] = len(results.proving or ())
         value |= {kind: len(found) for kind, found in remarks.items()}
         chance = [outcome for outcome in outcomes if outcome.by_chance]
-        steady = value | {"flaky": 0, "passed": value["passed"] + len(chance)}
-        for name in ("failed", "broken"):
-            steady[name] -= sum(getattr(outcome, name) for outcome in chance)
-        said = [self._finding(kind, one) for kind, found in remarks.items() for one in found]
+        steady = None
+        if chance:
+            steady = value | {"flaky": 0, "passed": value["passed"] + len(chance)}
+            steady["failed"] -= sum(outcome.failed for outcome in chance)
+            steady["broken"] -= sum(outcome.broken for outcome in chance)
+        said = []
+        for kind, found in remarks.items():
+            said += [self._finding(kind, remark) for remark in found]
         detail = self._detail(outcomes, value, len(missed))
         detail += [inert_line(f"{one.subject}: {one.note}") for one in said[:_MAX_REMARKS]]
         return Reading(
@@ -118,7 +129,7 @@ class SampleReport:
             failing=[excerpt(outcome.key, 300) for outcome in outcomes if outcome.failed],
             flaky=[excerpt(outcome.key, 300) for outcome in outcomes if outcome.flaky],
             findings=_bounded(self._findings(results, outcomes, missed) + said),
-            if_steady=steady if chance else None,
+            if_steady=steady,
             veto=self._veto(results) or _doubt(results, self.state.before),
         )
 
@@ -150,7 +161,8 @@ class SampleReport:
             return "No test passed."
         baseline, layout = self.runs.baseline, self.state.layout
         since = baseline.taken_at if layout.base_made_at is None else layout.base_made_at
-        if edited := self.runs.dependencies.edited_by_hand(since):
+        edited = self.runs.dependencies.edited_by_hand(since)
+        if edited:
             name = inert_line(os.path.relpath(edited[0], baseline.folder))
             return (
                 f"{name} is part of an installed dependency, and was edited in place. A fresh "
@@ -178,18 +190,22 @@ class SampleReport:
         """A revision has no ignored files. An edit to one looks like a test that was fixed."""
         baseline, tests = self.runs.baseline, self.state.before.tests
         # A file that has changed since the baseline was taken was written by the tests themselves.
-        unproven = [
-            path
-            for path, at in self.state.layout.unproven.items()
-            if not self.runs.overlay.editable(path) and changed_at(baseline.root / path) == at
-        ]
-        fixed = {tests[f.key].file for f in outcomes if unproven and f.fixed and f.key in tests}
+        unproven = []
+        for path, at in self.state.layout.unproven.items():
+            if not self.runs.overlay.editable(path) and changed_at(baseline.root / path) == at:
+                unproven.append(path)
+        fixed = set()
+        for outcome in outcomes:
+            if unproven and outcome.fixed and outcome.key in tests:
+                fixed.add(tests[outcome.key].file)
         for file, entry in baseline.find(sorted(fixed - {""})).items():
             named = named_in(baseline.store.read(entry).decode(errors="replace"))
             for path in unproven:
                 *folders, name = path.split("/")
-                own = [f"{folder}/" for folder in folders[-1:] if folder not in file.split("/")]
-                if named & {name, *own}:
+                spellings = {name}
+                if folders and folders[-1] not in file.split("/"):
+                    spellings.add(f"{folders[-1]}/")
+                if named & spellings:
                     raise _unproven(shown(file, self.prefix), shown(path, self.prefix))
 
     def _detail(self, outcomes: list[TestOutcome], value: dict[str, int], missed: int) -> list[str]:
@@ -206,7 +222,8 @@ class SampleReport:
                 lines.append(
                     f"Your changes to these files were set aside: {self._names(self.aside.old)}"
                 )
-            if left_out := self.runs.left_out:
+            left_out = self.runs.left_out
+            if left_out:
                 lines.append(f"Git ignores these, so they were left out: {self._names(left_out)}")
         if self.aside.unlike_base and value["broken"]:
             lines.append(
@@ -233,11 +250,8 @@ class SampleReport:
         found = [Finding(subject="test runs", kind="sampled", note=note)]
         refused = any(outcome.permit for outcome in outcomes)
         tests = self.state.before.tests
-        allowed = {
-            tests[outcome.key].file
-            for outcome in outcomes
-            if outcome.editable and outcome.key in tests
-        }
+        editable = [outcome.key for outcome in outcomes if outcome.editable]
+        allowed = {tests[key].file for key in editable if key in tests}
         for path in self.aside.with_editable:
             # A changed README is set aside too, which is only worth saying if a test needs it.
             if refused or path not in self.aside.old or self.runs.protection.covers(path):
@@ -271,7 +285,8 @@ class SampleReport:
 
     def _edit(self, path: str, allowed: set[str]) -> Finding:
         """`allowed` are the files of the editable tests."""
-        name, change = shown(path, self.prefix), self.runs.tree.changes[path]
+        name = shown(path, self.prefix)
+        change = self.runs.tree.changes[path]
         if path in self.aside.old and allowed.isdisjoint((path, "")):
             note = f"It was {change.kind}. The old tests were run without that change."
             return Finding(subject=name, kind="protected", note=note)
@@ -287,7 +302,9 @@ def _shows_failures(value: dict[str, int], context: ProbeContext) -> bool:
 def _doubt(results: TreeResults, before: Run) -> str | None:
     """Why the present run cannot support a pass, such as that it stopped early. None if it can."""
     present = results.present or before
-    return STOPPED if present.stopped else present.doubt or None
+    if present.stopped:
+        return STOPPED
+    return present.doubt or None
 
 
 def _unproven(test: str, path: str) -> ProbeError:
@@ -299,13 +316,14 @@ def _unproven(test: str, path: str) -> ProbeError:
 
 
 def _bounded(found: list[Finding]) -> list[Finding]:
-    """Kind by kind, so that a thousand new tests do not crowd out one that broke."""
+    """Each kind has its own limit, so that a thousand new tests do not hide one that broke."""
     kinds: dict[str, list[Finding]] = {}
     for finding in found:
         kinds.setdefault(finding.kind, []).append(finding)
     kept = []
     for kind, alike in kinds.items():
         kept += alike[:_MAX_OF_A_KIND]
-        if more := len(alike[_MAX_OF_A_KIND:]):
+        more = len(alike[_MAX_OF_A_KIND:])
+        if more:
             kept.append(Finding(subject=kind, kind="left out", note=str(more)))
     return kept

@@ -37,6 +37,8 @@ Versions = Mapping[str, Entry | None]
 
 @dataclass
 class TestRuns:
+    """The work tree as it stands, and the means to run tests on it or on a copy."""
+
     baseline: Baseline
     tree: Tree
     layout: Layout
@@ -72,7 +74,8 @@ class TestRuns:
         """None if the runner cannot select."""
         if any(is_masked_id(test.name) for test in tests):
             return None
-        if (selective := runner_of(like.runner).select(command, tests, like)) is None:
+        selective = runner_of(like.runner).select(command, tests, like)
+        if selective is None:
             return None
         self.done["selected"] += 1
         return await self._timed(selective)
@@ -112,15 +115,17 @@ class TestRuns:
 
         With `insist`, whole runs make up for those that a passing test cannot be given alone.
         """
-        tests = {key: run.tests[key] for key in sorted(owed, key=lambda k: not run.tests[k].passed)}
+        passing_first = sorted(owed, key=lambda key: not run.tests[key].passed)
+        tests = {key: run.tests[key] for key in passing_first}
         passed = [key for key, test in tests.items() if test.passed]
-        fresh = {
-            key: Test(tests[key].name) for key in list(tests)[: max(len(passed), MAX_SELECTED)]
-        }
-        for turn in range(max(owed.values(), default=0)):
-            due = [key for key, test in fresh.items() if owed[key] > turn and not test.flaky]
+        sampled = passing_first[: max(len(passed), MAX_SELECTED)]
+        fresh = {key: Test(tests[key].name) for key in sampled}
+        for taken in range(max(owed.values(), default=0)):
+            due = [key for key, test in fresh.items() if owed[key] > taken and not test.flaky]
+            if not due:
+                break
             try:
-                again = await self.some(command, [tests[key] for key in due], run) if due else None
+                again = await self.some(command, [tests[key] for key in due], run)
             except ProbeError:  # Whole runs will show whether the tests or the selection did it.
                 again = Run({key: Test("", failures=1) for key in due if key in passed})
             if again is None:
@@ -132,17 +137,25 @@ class TestRuns:
         for key in lonely:
             fresh[key] = Test(tests[key].name)
         short = passed if insist else lonely
-        while due := [k for k in short if fresh[k].passes < owed[k] and not fresh[k].failures]:
+        while True:
+            unfailed = [key for key in short if not fresh[key].failures]
+            due = [key for key in unfailed if fresh[key].passes < owed[key]]
+            if not due:
+                break
             again = await self.whole(command)
             for key in due:
                 sample = again.tests.get(key)
-                fresh[key].absorb(sample if sample and sample.ran else Test("", failures=1))
+                if sample is None or not sample.ran:
+                    sample = Test("", failures=1)
+                fresh[key].absorb(sample)
         for key, test in fresh.items():
             tests[key].absorb(test)
 
     @property
     def shared(self) -> list[str]:
-        return [d for d in self.tree.dependencies if self.protection.shares(self.baseline, d)]
+        """The folders of dependencies that a copy links to."""
+        folders = self.tree.dependencies
+        return [folder for folder in folders if self.protection.shares(self.baseline, folder)]
 
     @cached_property
     def left_out(self) -> list[str]:
@@ -175,13 +188,17 @@ class TestRuns:
             await call(self._lay, scratch, laid or {})
             judges = {*self.layout.tests, *filter(self.protection.covers, versions)}
             judges = set(filter(CODE.match, judges)) - {*self.layout.outputs}
-            pinned = await call(digests, [scratch.root / path for path in judges])
-            differing = [
-                p for p, c in self.tree.changes.items() if versions.get(p, c.before) != c.after
-            ]
+            digested = await call(digests, [scratch.root / path for path in judges])
+            pinned = {file: digest for file, digest in digested.items() if digest}
+            differing = []
+            for path, change in self.tree.changes.items():
+                if versions.get(path, change.before) != change.after:
+                    differing.append(path)
             yield await call(self._moved, scratch)
-            for file in await call(changed_files, {f: d for f, d in pinned.items() if d}):
-                raise _rewritten(Path(file).relative_to(scratch.root).as_posix(), self.layout)
+            rewritten = await call(changed_files, pinned)
+            if rewritten:
+                path = Path(rewritten[0]).relative_to(scratch.root).as_posix()
+                raise _rewritten(path, self.layout)
             if not scratch.turned_imports:
                 self._refuse_editable_install(differing)
 
@@ -208,11 +225,13 @@ class TestRuns:
 
     def _refuse_editable_install(self, differing: list[str]) -> None:
         for path in differing:
-            name, file = posixpath.basename(path), self.baseline.root / path
+            name = posixpath.basename(path)
             # pytest loads these by their paths, and stops if it gets another file.
             by_path = name.startswith("test_") or name == "conftest.py" or path in self.layout.tests
-            linked = any(file.with_suffix("").is_relative_to(d) for d in self.dependencies.linked)
-            if linked and name.endswith(".py") and not by_path:
+            if by_path or not name.endswith(".py"):
+                continue
+            module = self.baseline.root / path.removesuffix(".py")
+            if any(module.is_relative_to(folder) for folder in self.dependencies.linked):
                 raise CannotCopy(
                     f"An editable install would make a copy of the project import {path} from the "
                     "work tree. Let the test command keep PYTHONPATH, and use neither -I nor -E."
@@ -225,22 +244,24 @@ class TestRuns:
         try:
             with unfinished_output():  # Or a timeout would show it.
                 async with self.copy(self.todays_code(old), laid=laid) as command:
-                    run = await self.some(command, names, judge) if names else None
+                    run = None
+                    if names:
+                        run = await self.some(command, names, judge)
                     run = run or await self.whole(command)
         except (CannotCopy, CannotWrite):
             raise
         except ProbeError:
             raise ProbeError("The hidden tests could not be run on this code.") from None
-        found = {
-            key: test
-            for key, test in run.tests.items()
-            if test.file in laid
-            or key not in judge.tests
-            or (judge.tests[key].passed and test.failures)
-        }
+        found = {}
+        for key, test in run.tests.items():
+            is_hidden = test.file in laid or key not in judge.tests
+            if is_hidden or (judge.tests[key].passed and test.failures):
+                found[key] = test
         files = {test.file for test in found.values()}
-        missed = [] if "" in files else [test for test in names if test.file not in files]
-        if missed or not (found or names == []) or run.stopped:
+        missed = []
+        if "" not in files:
+            missed = [test for test in names if test.file not in files]
+        if missed or (names and not found) or run.stopped:
             raise ProbeError(
                 f"The test command did not run {count(len(missed) or len(names), 'hidden file')}. "
                 "The folder `hidden` must be laid out like the project."
@@ -252,16 +273,19 @@ class TestRuns:
         """A flat folder of Python tests goes where the project's own are, or none would be run."""
         files = hidden_files(folder)
         homes = [posixpath.dirname(path) for path in self.layout.tests if path.endswith(".py")]
-        flat = any(
-            "/" not in path and path.endswith(".py") and _is_test_file(path) for path in files
-        )
-        home = posixpath.commonpath(homes) if flat and homes else ""
-        start = f"{home}/" if home.startswith(self.layout.prefix) and home else self.layout.prefix
-        return {
-            (self.layout.prefix if f"{self.layout.prefix}{path}".startswith(start) else start)
-            + path: file
-            for path, file in files.items()
-        }
+        at_top = [path for path in files if "/" not in path and path.endswith(".py")]
+        prefix = start = self.layout.prefix
+        if homes and any(map(_is_test_file, at_top)):
+            home = posixpath.commonpath(homes)
+            if home and home.startswith(prefix):
+                start = f"{home}/"
+        placed = {}
+        for path, file in files.items():
+            if (prefix + path).startswith(start):
+                placed[prefix + path] = file
+            else:
+                placed[start + path] = file
+        return placed
 
     def refuse_another_tree(self, after: Tree) -> None:
         """A verdict is for one tree, so neither its code nor its tests may change under a run."""
@@ -285,34 +309,37 @@ def altered(first: Tree, second: Tree) -> list[str]:
 
 def _is_test_file(path: str) -> bool:
     name = posixpath.basename(path)
-    return bool(CODE.match(name)) and (
-        name.startswith("test_") or any(m in name for m in ("_test.", ".test.", ".spec."))
-    )
+    if not CODE.match(name):
+        return False
+    return name.startswith("test_") or any(mark in name for mark in ("_test.", ".test.", ".spec."))
 
 
 def hidden_files(folder: Path) -> dict[str, Path]:
-    files = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*"))}
-    return {
-        p: file for p, file in files.items() if file.is_file() and CACHES.isdisjoint(p.split("/"))
-    }
+    files = {}
+    for file in sorted(folder.rglob("*")):
+        path = file.relative_to(folder).as_posix()
+        if file.is_file() and CACHES.isdisjoint(path.split("/")):
+            files[path] = file
+    return files
 
 
 def outside_scripts(command: Command, dependencies: Sequence[str]) -> list[Path]:
     """The scripts that the command names and the baseline does not hold."""
     first = program(command.argv[0], command.folder, {**os.environ, **command.env})
-    named = [Path(os.path.abspath(command.folder / word)) for word in command.argv[1:]]
-    files = [first, *(file for file in named if CODE.match(file.name) or file.suffix == ".sh")]
-    return [
-        file
-        for file in files
-        if file
-        and os.path.isfile(file)
-        and (
-            not file.parent.resolve().is_relative_to(command.root)
-            or any(file.is_relative_to(command.root / folder) for folder in dependencies)
-        )
-        and _text(file)
-    ]
+    files = [first]
+    for word in command.argv[1:]:
+        named = Path(os.path.abspath(command.folder / word))
+        if CODE.match(named.name) or named.suffix == ".sh":
+            files.append(named)
+    scripts = []
+    for file in files:
+        if file is None or not os.path.isfile(file):
+            continue
+        is_outside = not file.parent.resolve().is_relative_to(command.root)
+        is_installed = any(file.is_relative_to(command.root / folder) for folder in dependencies)
+        if (is_outside or is_installed) and _text(file):
+            scripts.append(file)
+    return scripts
 
 
 def _text(file: Path) -> str:

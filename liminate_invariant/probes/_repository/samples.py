@@ -27,7 +27,9 @@ class Sampler:
 
     def owed(self, run: Run) -> dict[str, int]:
         """How many more samples each test needs, for those that need any."""
-        owed, suspects, promised = {}, self.state.suspects, self.context.sequential
+        owed = {}
+        suspects = self.state.suspects
+        promised = self.context.sequential
         least = SequentialTest(*promised).least if promised else 1
         for key, test in run.tests.items():
             before = self.state.before.tests.get(key)

@@ -21,7 +21,7 @@ from ..._runners.command import Command
 from ..._runners.known import runner_of
 from ..._runners.project import Project
 from ..._runners.reports.running import check_report
-from ..._runners.results import Run, Test
+from ..._runners.results import Run
 from ..._support.calls import call
 from ..._support.digests import long_digest
 from ..._support.progress import announce
@@ -37,7 +37,15 @@ from .measurement import CODE_FAULT, Measurement
 from .memory import CacheEntry, Memory, Name, has_passed
 from .overlay import Overlay
 from .pinned import changed_files, digests, unknown_content
-from .protection import Layout, Protection, is_built, note_links, note_tests, survey_layout
+from .protection import (
+    Layout,
+    Protection,
+    TestFileKind,
+    is_built,
+    note_links,
+    note_tests,
+    survey_layout,
+)
 from .runs import TestRuns, altered, hidden_files, outside_scripts
 from .state import STATES, SuiteState, TreeResults, identity_of, trust_ignored
 
@@ -148,15 +156,17 @@ def suite(
     """
     words, variables = words_of(argv), dict(env or {})
     check_report("suite", words, variables, report)
+    report_path = None if report is None else os.fspath(report)
+    hidden_folder = None if hidden is None else Path(hidden).resolve()
     measured = _Suite(
         words,
         cwd,
         variables,
-        None if report is None else os.fspath(report),
+        report_path,
         base,
         list(protect or ()),
         list(editable or ()),
-        None if hidden is None else Path(hidden).resolve(),
+        hidden_folder,
         list(quarantine or ()),
         list(source or ()),
         fresh,
@@ -215,7 +225,7 @@ class _Suite(StatefulProbe):
         if in_place:
             after: TestRuns = await call(self.open, state)
             written = altered(runs.tree, after.tree)
-            state.layout.outputs = [p for p in written if _is_output(after, p)]
+            state.layout.outputs = [path for path in written if _is_output(after, path)]
             state.seen[identity_of(after)] = TreeResults(None, at=time.time_ns())
             trust_ignored(state.layout, after)
         return STATES.dump_python(state, mode="json")
@@ -224,17 +234,20 @@ class _Suite(StatefulProbe):
         """Whether the runner gave a report. The baseline's own code may be what stops it."""
         memory = Memory(runs, fresh=self.fresh)
         name = await call(memory.whole_run, {})
-        kept = await call(memory.recall_for_a_pass if in_place else memory.recall, name)
+        recall = memory.recall_for_a_pass if in_place else memory.recall
+        kept = await call(recall, name)
         # With `in_place`, this run also judges the unchanged work tree, so a cached run serves only
         # if it too was made in the work tree.
         if kept and (not in_place or kept.in_place):
-            state.before, state.recalled = kept.run, True
+            state.before = kept.run
+            state.recalled = True
         else:
             announce("running the baseline's tests")
             place = contextlib.nullcontext(runs.command) if in_place else runs.copy({})
             async with place as command:
                 try:
-                    state.before, state.recalled = await runs.whole(command), False
+                    state.before = await runs.whole(command)
+                    state.recalled = False
                 except ProbeError as error:
                     if not CODE_FAULT.search(str(error)):
                         raise
@@ -265,23 +278,28 @@ class _Suite(StatefulProbe):
         built = list(filter(is_built, late))
         named: list[str] = await call(runs.overlay.named_by_base, set(late) - set(built))
         kept: list[str] = []
-        for more in filter(None, (named, built)):
+        for more in (named, built):
+            if not more:
+                continue
             without = state.before
-            if _passes(without) and not any(test.failures for test in without.tests.values()):
+            if _passes(without) and not without.has_failures:
                 return
             state.layout.generated = sorted({*named, *more})
             await self._try_baseline(state, await call(self.open, state), in_place=False)
             if _passes(state.before) > _passes(without):
                 kept = state.layout.generated
             else:
-                state.before, state.layout.generated = without, kept
+                state.before = without
+                state.layout.generated = kept
 
     async def measure(self, context: ProbeContext) -> Reading:
         state: SuiteState = await call(STATES.validate_python, context.state)
         before = with_masked_ids(state.before)
         if before.tests.keys() != state.before.tests.keys():  # The mask is newer than the baseline.
-            state.before, state.seen = before, {}
-        if changed := await call(changed_files, state.pinned):
+            state.before = before
+            state.seen = {}
+        changed = await call(changed_files, state.pinned)
+        if changed:
             secret = self.hidden and Path(changed[0]).is_relative_to(self.hidden)
             name = "A hidden test" if secret else changed[0]
             raise ProbeError(f"{name} judges your work, and has changed. Put it back as it was.")
@@ -310,10 +328,12 @@ class _Suite(StatefulProbe):
         note_links(layout, baseline, protection.covers)
         # Only a baseline shows which other ignored files the tests name or link to.
         rest = [path for path in ignored if path not in kept]
-        if missed := protected(protection, rest) | protection.named_data(baseline, rest):
+        missed = protected(protection, rest) | protection.named_data(baseline, rest)
+        if missed:
             baseline = take(self.cwd, self.base, lambda _: kept | missed)
-        layout.unproven = newer_than(baseline.root, self.base, kept | missed) if self.base else {}
-        layout.base_made_at = made_at(baseline.root, self.base) if self.base else None
+        if self.base:
+            layout.unproven = newer_than(baseline.root, self.base, kept | missed)
+            layout.base_made_at = made_at(baseline.root, self.base)
         return baseline, layout
 
     def _survey(self, listing: Listing) -> tuple[Layout, set[str]]:
@@ -331,7 +351,8 @@ class _Suite(StatefulProbe):
         layout, installed = self._survey(listing)
         protection = Protection(layout, baseline.root, self.protect, installed)
         note_links(layout, baseline, protection.covers)
-        layout.outputs, layout.unproven = old.layout.outputs, old.layout.unproven
+        layout.outputs = old.layout.outputs
+        layout.unproven = old.layout.unproven
         layout.ignored_until = old.layout.ignored_until
         layout.base_made_at = old.layout.base_made_at
 
@@ -342,7 +363,8 @@ class _Suite(StatefulProbe):
         # If the old settings protected an ignored file and the baseline lacks it, the file did not
         # exist then. Only a file that is newly protected can have unknown content.
         old_protection = Protection(old.layout, baseline.root, old.protect, installed)
-        if unknown := needed(protection) - needed(old_protection) - set(layout.outputs):
+        unknown = needed(protection) - needed(old_protection) - set(layout.outputs)
+        if unknown:
             raise unknown_content(shown(path, baseline.prefix) for path in unknown)
         return layout
 
@@ -360,7 +382,8 @@ class _Suite(StatefulProbe):
             baseline, layout = self._baseline()
         scripts = self._outside_scripts(baseline)
         new_scripts = [file for file in scripts if str(file) not in old.pinned]
-        if unknown := list(filter(original.predates, new_scripts)):
+        unknown = list(filter(original.predates, new_scripts))
+        if unknown:
             raise unknown_content(map(str, unknown))
         pinned = digests([*scripts, *self._hidden_tests(baseline)])
         # A file that still judges keeps its digest, so that a change or a deletion still shows.
@@ -374,7 +397,8 @@ class _Suite(StatefulProbe):
             return []
         if self.hidden.is_relative_to(baseline.root):
             raise OptionError(f"hidden={self.hidden} is in the repository, for all to read.")
-        if not (files := hidden_files(self.hidden)):
+        files = hidden_files(self.hidden)
+        if not files:
             raise OptionError(f"hidden={self.hidden} is no folder of tests.")
         return list(files.values())
 
@@ -446,14 +470,16 @@ def _note_files(state: SuiteState, baseline: Baseline) -> None:
     state.layout.runner = state.before.runner or state.layout.runner
     runner = runner_of(state.layout.runner)
 
-    def how(key: str, test: Test) -> str:
+    files: dict[str, TestFileKind] = {}
+    for key, test in state.before.tests.items():
         if test.whole:
-            return "whole"
-        return "among code" if runner.holds_code_too(test, key) else "test"
-
-    tests = state.before.tests.items()
-    kinds = sorted((how(key, test) == "test", test.file, how(key, test)) for key, test in tests)
-    files = {file: kind for _, file, kind in kinds if file}
+            kind = TestFileKind.UNLOADED
+        elif runner.holds_code_too(test, key):
+            kind = TestFileKind.AMONG_CODE
+        else:
+            kind = TestFileKind.TESTS
+        if test.file:
+            files[test.file] = max(kind, files.get(test.file, kind))
 
     def read(path: str) -> bytes:
         entry = baseline.find([path]).get(path)

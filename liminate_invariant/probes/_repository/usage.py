@@ -37,6 +37,8 @@ _PARTS_OF_TESTS = re.compile(r"\bself\.assert[A-Z]|^@(?:pytest\w*\.)?fixture\b",
 _TEST_METHOD = re.compile(r"\bdef test\w*\(self")
 _HAS_TESTS = re.compile(r"\bdef test|\b(?:test|it)[.(]")
 _HELPER_NAMES = re.compile(r"test(?:ing|util|lib|kit|_?help)|assert|fixture|matcher|(?:^|_)mocks?$")
+_ASSERTS = re.compile(r"^\s+(?:assert |raise AssertionError|[\w.]*\bassert\w*\()", re.MULTILINE)
+_GIVES_OR_KEEPS = re.compile(r"^\s+(?:return |yield|self\.\w+ \S?= )", re.MULTILINE)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -51,33 +53,43 @@ class Usage:
     ) -> None:
         """`modules` are the project's top names in Python. `subjects` have tests named for them."""
         self._languages = set(map(_language, test_files))
-        self._baseline, self._modules, self._subjects = baseline, modules, subjects
+        self._baseline = baseline
+        self._modules = modules
+        self._subjects = subjects
         self._is_test = is_test
         self._text = cache(self._read)
 
     def judges(self, files: Mapping[str, Entry]) -> set[str]:
         """Those of these files of the baseline that serve only its tests."""
         names = {path: list(self._names(path, entry)) for path, entry in files.items()}
-        wanted = {name for spelled in names.values() for name in spelled}
+        wanted: set[str] = set().union(*names.values())
         users = self._users(wanted | {name.removesuffix("/") for name in wanted})
         return {path for path, spelled in names.items() if self._is_judge(path, spelled, users)}
 
     def _is_judge(self, path: str, names: list[str], users: Mapping[str, set[str]]) -> bool:
         """The nearest name that anyone uses says whose file it is."""
-        for name in names[1:] if self._has_namesake(path, names, users) else names:
+        if self._has_namesake(path, names, users):
+            names = names[1:]
+        for name in names:
+            naming = users[name] - {path}
             # A package that only hands a module on is asked about by the next name.
-            passing = {f"{parents(path)[-1]}__init__.py"} if name.endswith(".") else set()
-            if near := users[name] - {path} - (passing if name != names[-1] else set()):
-                tests = filter(self._serves_tests, near)
-                return not self._own_code(near) and any(
-                    self._tries(test, path, name.removesuffix(".")) for test in tests
-                )
+            if name.endswith(".") and name != names[-1]:
+                naming.discard(f"{parents(path)[-1]}__init__.py")
+            if not naming:
+                continue
+            if self._own_code(naming):
+                return False
+            tests = filter(self._serves_tests, naming)
+            return any(self._tries(test, path, name.removesuffix(".")) for test in tests)
         return False
 
     def _has_namesake(self, path: str, names: list[str], users: Mapping[str, set[str]]) -> bool:
         """Code that knows a file's name, but none of its folders, means another file."""
         folders = [name[:-1] for name in names if name.endswith("/")]
-        if not folders or not (naming := self._own_code(users[names[0]])):
+        if not folders:
+            return False
+        naming = self._own_code(users[names[0]])
+        if not naming:
             return False
         beside = any(one.startswith(parents(path)[-len(folders)]) for one in naming)
         return not beside and not any(self._own_code(users[folder]) for folder in folders)
@@ -102,15 +114,19 @@ class Usage:
             if not (entry.mode == "100755" or _PRODUCTS.match(name) or _LOADED & {*folders}):
                 yield name
                 yield from self._folders(path)
-                yield from [f"*{posixpath.splitext(name)[1]}"] * (not folders and "." in name[1:])
+                if not folders and "." in name[1:]:
+                    yield f"*{posixpath.splitext(name)[1]}"
         elif any(map(_EXPECTED.match, [*folders, name])):  # What a generator of code must write.
             yield from (name, f"{_stem(name)}.", *self._folders(path))
         elif self._languages and _language(name) not in self._languages:
             yield from (name, *self._folders(path))
-        elif not (name.endswith(".go") or _OWN_MODULES.fullmatch(stem := _stem(name))):
+        elif not (name.endswith(".go") or _OWN_MODULES.fullmatch(_stem(name))):
+            stem = _stem(name)
             text = self._baseline.store.read(entry).decode(errors="replace")
             if _only_asserts(name, text):
-                yield from (f"{one}." for one in (stem, *folders[-1:]))
+                yield f"{stem}."
+                if folders:
+                    yield f"{folders[-1]}."
             elif stem not in self._subjects and (
                 _HELPER_NAMES.search(stem) or _is_part_of_tests(text) or _only_values(name, text)
             ):
@@ -129,7 +145,7 @@ class Usage:
 
     def _users(self, names: set[str]) -> dict[str, set[str]]:
         users: dict[str, set[str]] = defaultdict(set)
-        words = {name[:-1] if name.endswith((".", "/")) else name for name in names}
+        words = {re.sub(r"[./]\Z", "", name) for name in names}
         for path, line in self._baseline.grep(words, _SOURCES):
             for name in names.intersection(_named_in(line)):
                 users[name].add(path)
@@ -149,12 +165,14 @@ class Usage:
         if path.endswith(".go") or _STARTS_PROGRAMS.search(text):
             return True
         if not path.endswith(".py"):
-            return any(
-                besides not in (_stem(name), posixpath.basename(name))
-                for name in _RELATIVE.findall(text)
-            )
-        imported = (name.split(".") for name in _imports(_parsed(text)))
-        return any(besides not in parts and parts[0] in {"", *self._modules} for parts in imported)
+            names = _RELATIVE.findall(text)
+            return any(besides not in (_stem(name), posixpath.basename(name)) for name in names)
+        for name in _imports(_parsed(text)):
+            parts = name.split(".")
+            is_own = parts[0] == "" or parts[0] in self._modules
+            if is_own and besides not in parts:
+                return True
+        return False
 
 
 def _language(path: str) -> str:
@@ -167,7 +185,10 @@ def _stem(path: str) -> str:
 
 def named_in(text: str) -> set[str]:
     """The files, folders and modules that some code names, as `Usage` spells them."""
-    return {name for line in text.splitlines() for name in _named_in(line)}
+    names: set[str] = set()
+    for line in text.splitlines():
+        names.update(_named_in(line))
+    return names
 
 
 def _named_in(line: str) -> Iterator[str]:
@@ -177,7 +198,8 @@ def _named_in(line: str) -> Iterator[str]:
     if imports:
         yield from (f"{word}." for word in re.findall(r"[\w-]+", line))
     for _, text in _LITERAL.findall(line):
-        yield from (parts := text.split("/"))
+        parts = text.split("/")
+        yield from parts
         if not imports and _PATHS.search(line):
             yield from (f"{part}/" for part in parts)
 
@@ -208,9 +230,8 @@ def _only_values(name: str, text: str) -> bool:
         return not re.search(r"\b(?:function|class|require|from)\b|=>|\)\s*\{", text)
     tree = _parsed(text)
     standard = all(one.partition(".")[0] in sys.stdlib_module_names for one in _imports(tree))
-    defines = any(
-        isinstance(one, (*_FUNCTIONS, ast.ClassDef, ast.Lambda)) for one in ast.walk(tree)
-    )
+    definitions = (*_FUNCTIONS, ast.ClassDef, ast.Lambda)
+    defines = any(isinstance(node, definitions) for node in ast.walk(tree))
     return bool(tree.body) and standard and not defines
 
 
@@ -219,10 +240,8 @@ def _only_asserts(name: str, text: str) -> bool:
     if not name.endswith(".py"):
         return bool(re.search(r"\bassert[.(]|\bexpect\(", text)) and "return" not in text
     functions = [node for node in ast.walk(_parsed(text)) if isinstance(node, _FUNCTIONS)]
-    asserting = [
-        body
-        for body in map(ast.unparse, functions)
-        if re.search(r"^\s+(?:assert |raise AssertionError|[\w.]*\bassert\w*\()", body, re.M)
-        and not re.search(r"^\s+(?:return |yield|self\.\w+ \S?= )", body, re.M)
-    ]
-    return bool(asserting) and 2 * len(asserting) >= len(functions)
+    asserting = 0
+    for body in map(ast.unparse, functions):
+        if _ASSERTS.search(body) and not _GIVES_OR_KEEPS.search(body):
+            asserting += 1
+    return asserting > 0 and 2 * asserting >= len(functions)
