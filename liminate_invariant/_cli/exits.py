@@ -62,8 +62,9 @@ def exit_status(command: Callable[[], Any]) -> int:
 
 
 def _complain(message: str) -> None:
-    from .._reports.terminal.console import console_for, plain
+    from .._reports.console import console_for, printable
 
     console = console_for(sys.stderr)
     # A store's URL may have been typed where a file belongs, or where nothing does.
-    console.print(plain(re.sub(_PASSWORD, r"\1\2***", message), console), soft_wrap=True)
+    text = re.sub(_PASSWORD, r"\1\2***", message)
+    console.print(printable(text, console), soft_wrap=True)

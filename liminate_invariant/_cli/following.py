@@ -12,10 +12,11 @@ from .._models.errors import InputError
 from .._models.events import AgentAnswered, CycleFinished, RunFinished
 from .._models.result import InvariantResult, status_of
 from .._models.store_errors import StoreError
-from .._reports.terminal.change import show_change, show_measuring
-from .._reports.terminal.console import as_json, console_for
-from .._reports.terminal.coverage import show_tracker
-from .._reports.terminal.run import show_progress, show_result, show_verdict
+from .._reports import terminal
+from .._reports.console import as_json, console_for
+from .._reports.progress import show_measuring, show_progress
+from .._reports.run import describe_run
+from .._reports.tracker import coverage_in_short
 from .._runtime.describing import PreparedRun
 from .._runtime.prepare import prepare
 from .._runtime.run import RunFeed
@@ -127,20 +128,19 @@ class RunOutput:
             self._logs.warn(f"{error} The run goes on, and will try again.")
 
     def _show(self, out: TextIO, result: InvariantResult, run: PreparedRun) -> None:
-        console = console_for(out)
         is_kept = self._file or run.options.get("store") or run.spec.resume
         if result.needs_review and not (result.change or is_kept):
             self._logs.warn(_NOT_KEPT)
         # The JSON is how a script gets the answer. All else is for people, or for a CI's log.
-        real, result = result, ValueMasking(result.contract).conceal(result, run.state)
+        masked = ValueMasking(result.contract).conceal(result, run.state)
         if self._output.json:
-            out.write(as_json(real.model_dump(mode="json")))
-        elif result.change:
-            show_change(console, result)
+            out.write(as_json(result.model_dump(mode="json")))
         else:
-            show_result(console, result)
+            coverage = None
             tracker = run.options.get("coverage")
-            if tracker is not None and not (result.needs_review or result.waiting):
-                show_tracker(console, tracker, run.rules)
-            show_verdict(console, result)
-        publish(result, self._contract_file, self._logs.warn)
+            if tracker is not None and not (result.change or result.needs_review or result.waiting):
+                coverage = coverage_in_short(tracker, run.rules, masked)
+            # Whoever has just started the run needs no facts that say which run it is.
+            report = replace(describe_run(masked), facts=(), coverage=coverage)
+            terminal.show(console_for(out), report)
+        publish(masked, self._contract_file, self._logs.warn)

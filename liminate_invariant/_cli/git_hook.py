@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from .._models.errors import InputError
-from .._reports.terminal.console import warn
+from .._reports.console import warn
 from .._settings.base import base_of_range
 from .._worktree.git import git, split
 from .._worktree.paths import CACHES

@@ -13,17 +13,18 @@ from rich.console import Console
 from liminate_coverage import CoverageError, Evidence
 
 from .._coverage.evidence import judge_of
+from .._coverage.threshold import shortfall
 from .._coverage.tracker import CoverageTracker, tracker_state
 from .._models.errors import InputError
 from .._models.evidence import Drift
-from .._reports.terminal.console import show_section
-from .._reports.terminal.coverage import shortfall, show_coverage
+from .._reports import terminal
+from .._reports.tracker import describe_tracker
 from .._settings.files import MAX_BYTES
 from .._settings.lookup import load_object
 from .._settings.requests import load_request
 from .._storage.writing import check_writable
 from .._support.files import lock_for
-from .._support.text import count, inert, no_ci_commands, one_line
+from .._support.text import count, inert, no_ci_commands
 from .recording import EvidenceRecorder, findings_on, left_out_on
 from .settings import OptionValue, PluginSettings
 
@@ -181,9 +182,6 @@ class CoverageGate:
         return notes
 
 
-_LONGEST_LINE = 600
-
-
 def _render(tracker: CoverageTracker) -> str:
     text = io.StringIO()
     console = Console(
@@ -196,11 +194,5 @@ def _render(tracker: CoverageTracker) -> str:
         emoji=False,
         highlight=False,
     )
-    show_coverage(console, tracker.report(), tracker.suggestions())
-    drift = [
-        f"{d.invariant_id} {d.mode}/{d.condition} ({d.reason}) in {d.witness_id}"
-        for d in tracker.drift
-    ]
-    heading = "Seen, although the graph declares it unreachable"
-    show_section(console, heading, [one_line(line, _LONGEST_LINE) for line in drift])
+    terminal.show(console, describe_tracker(tracker))
     return text.getvalue()

@@ -1,5 +1,7 @@
-"""Results and coverage, shown to people.
+"""Results, shown to people.
 
-`terminal/` prints them. For files, `run.py` and `coverage.py` describe them as a `Document`, which
-`writers.py` writes. Nothing is imported here, so that a command that only prints loads no more.
+Each subject has one `describe_*` function, which gives a `Document`. `terminal.py` and `writers.py`
+write any document, and know no result. `progress.py` shows a run while it is under way.
+
+Nothing is imported here, so that a command loads only the subject that it shows.
 """

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from .._guards.audit import Audited
 from .._models.audits import AuditFinding, ReplyFinding
-from .._support.text import clip, count, inert_line
-from .document import Document, Headline, JUnitCase, Note, Section, non_empty
+from .._support.text import clip, count, inert_line, one_line
+from .document import Document, Headline, JUnitCase, Note, Section, Tone, non_empty
 
 _LISTED = 50
 _REPLIES = "Replies that the calls do not back"
@@ -40,11 +40,20 @@ class RuleSum(NamedTuple):
         return f"{count(len(self.found), 'call')} in {count(self.conversations, 'conversation')}"
 
     def lines(self, most: int = _LISTED) -> list[str]:
-        shown = [
-            f"{place}, message {f.index}{_ENDINGS.get(f.outcome, '')}: {inert_line(f.message)}"
-            for place, f in self.found[:most]
-        ]
-        return shown + [f"and {len(self.found) - most:,} more"] * (len(self.found) > most)
+        lines = []
+        for place, finding in self.found[:most]:
+            where = f"{place}, message {finding.index}{_ENDINGS.get(finding.outcome, '')}"
+            lines.append(f"{where}: {inert_line(finding.message)}")
+        if len(self.found) > most:
+            lines.append(f"and {len(self.found) - most:,} more")
+        return lines
+
+    def as_note(self, most: int) -> Note:
+        return Note(self.extent, self.tool, one_line(self.rule, 1_000), "\n".join(self.lines(most)))
+
+    def as_data(self) -> dict[str, Any]:
+        counts = {"calls": len(self.found), "conversations": self.conversations}
+        return {"tool": self.tool, "rule": self.rule, **counts}
 
 
 class AuditSum:
@@ -66,8 +75,10 @@ class AuditSum:
         self.conversations += 1
         self.flagged += bool(report.violations)
         for one in audited.calls:
-            if one.recorded.is_call:
-                (self.calls if one.rule else self.without_rule)[one.call.tool] += 1
+            if one.recorded.is_call and one.rule:
+                self.calls[one.call.tool] += 1
+            elif one.recorded.is_call:
+                self.without_rule[one.call.tool] += 1
         self.violations += [(place, finding) for finding in report.violations]
         self.unjudged += [(place, finding) for finding in report.unjudged]
         self.replies += [(place, finding) for finding in report.replies]
@@ -107,15 +118,19 @@ class AuditSum:
             summary += f" The calls do not back {self.replies_extent}."
         if self.unread:
             summary += f" {count(len(self.unread), 'record')} could not be read."
+        tone, title = self._standing()
+        return Headline(tone, title, summary, lead=f"{title}.")
+
+    def _standing(self) -> tuple[Tone, str]:
         if self.violations:
-            return Headline("bad", "Rules were broken", summary)
+            return "bad", "Rules were broken"
         if self.replies_fail:
-            return Headline("bad", "Replies report what the calls do not show", summary)
+            return "bad", "Replies report what the calls do not show"
         if self.unjudged or self.unread:
-            return Headline("open", "Not all could be judged", summary)
+            return "open", "Not all could be judged"
         if not self.calls:
-            return Headline("open", "No call had a rule", summary)
-        return Headline("good", "No rule was broken", summary)
+            return "open", "No call had a rule"
+        return "good", "No rule was broken"
 
     def as_data(self) -> dict[str, Any]:
         def listed(found: list[tuple[Place, AuditFinding]]) -> list[dict[str, Any]]:
@@ -127,11 +142,7 @@ class AuditSum:
             "calls": self.calls,
             "without_rule": self.without_rule,
             "never_called": self.never_called,
-            "rules": [
-                {"tool": s.tool, "rule": s.rule}
-                | {"calls": len(s.found), "conversations": s.conversations}
-                for s in by_rule(self.violations)
-            ],
+            "rules": [rule.as_data() for rule in by_rule(self.violations)],
             "violations": listed(self.violations),
             "unjudged": listed(self.unjudged),
             "replies": [place._asdict() | found.model_dump() for place, found in self.replies],
@@ -144,22 +155,22 @@ def by_rule(found: list[tuple[Place, AuditFinding]]) -> list[RuleSum]:
     groups = defaultdict(list)
     for place, finding in found:
         groups[finding.tool, finding.rule].append((place, finding))
-    return [RuleSum(*key, group) for key, group in sorted(groups.items(), key=lambda g: -len(g[1]))]
+    rules = [RuleSum(tool, rule, group) for (tool, rule), group in groups.items()]
+    return sorted(rules, key=lambda rule: -len(rule.found))
 
 
-def audit_sections(total: AuditSum, most: int = _LISTED) -> list[Section]:
-    """`most` is how many calls are shown for each rule."""
-
+def _sections(total: AuditSum, most: int) -> list[Section]:
     def notes(found: list[tuple[Place, AuditFinding]]) -> list[Note]:
-        return [Note(s.extent, s.tool, s.rule, "\n".join(s.lines(most))) for s in by_rule(found)]
+        return [one.as_note(most) for one in by_rule(found)]
 
     free = [Note(count(number, "call"), tool) for tool, number in total.without_rule.most_common()]
+    replies_tone: Tone = "bad" if total.replies_fail else "open"
     replies = []
     if total.replies:
         replies.append(Note(total.replies_extent, detail="\n".join(total.reply_lines(most))))
     return non_empty(
         Section("Broken rules", notes(total.violations), "bad"),
-        Section(_REPLIES, replies, "bad" if total.replies_fail else "open"),
+        Section(_REPLIES, replies, replies_tone),
         Section("Could not be judged", notes(total.unjudged), "open"),
         Section("Could not be read", [Note("", str(at), why) for at, why in total.unread], "open"),
         Section("Tools without a rule", free),
@@ -167,16 +178,19 @@ def audit_sections(total: AuditSum, most: int = _LISTED) -> list[Section]:
     )
 
 
-def describe_audit(total: AuditSum) -> Document:
-    return Document("audit", total.verdict, (), list(_cases(total)), sections=audit_sections(total))
+def describe_audit(total: AuditSum, examples: int = _LISTED) -> Document:
+    """`examples` is how many calls are shown for each rule."""
+    sections = _sections(total, examples)
+    return Document("audit", total.verdict, cases=list(_cases(total)), sections=sections)
 
 
 def _cases(total: AuditSum) -> Iterator[JUnitCase]:
-    for s in by_rule(total.violations):
-        yield JUnitCase(s.tool, s.rule, "failure", "violation", "\n".join([s.extent, *s.lines()]))
-    for s in by_rule(total.unjudged):
-        why = "\n".join([s.extent, *s.lines()])
-        yield JUnitCase(s.tool, f"{s.rule} (unjudged)", "error", "unjudged", why)
+    for broken in by_rule(total.violations):
+        why = "\n".join([broken.extent, *broken.lines()])
+        yield JUnitCase(broken.tool, broken.rule, "failure", "violation", why)
+    for unjudged in by_rule(total.unjudged):
+        why = "\n".join([unjudged.extent, *unjudged.lines()])
+        yield JUnitCase(unjudged.tool, f"{unjudged.rule} (unjudged)", "error", "unjudged", why)
     if total.replies:
         why = "\n".join([total.replies_extent, *total.reply_lines()])
         if total.replies_fail:

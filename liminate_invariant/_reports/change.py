@@ -1,5 +1,6 @@
 """Describes the result of `verify`, which has no agent and no cycles: it passed, or it did not."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from .._models.verdicts import Cause, ClaimStatus, EscalationReason
 from .._support.text import count
 from .assurance import assurance
 from .document import Cell, Document, Headline, JUnitCase, Note, Section, Tone, non_empty
+from .run_sections import last_details
 from .waiting import waiting_calls
 
 _TONES: dict[str, Tone] = {"passed": "good", "flaky": "flaky", "pending": "open"}
@@ -23,7 +25,9 @@ def word_for(claim: ClaimOutcome) -> str:
         return "passed"
     if claim.cause is Cause.FLAKY:
         return "flaky"
-    return "not measured" if claim.escalation_reason is EscalationReason.GROUND else "failed"
+    if claim.escalation_reason is EscalationReason.GROUND:
+        return "not measured"
+    return "failed"
 
 
 def unreviewed(result: InvariantResult, change: JudgedChange) -> list[str]:
@@ -31,64 +35,65 @@ def unreviewed(result: InvariantResult, change: JudgedChange) -> list[str]:
     return [] if result.review else change.edited
 
 
-def as_change(
-    run: Document, result: InvariantResult, change: JudgedChange, details: list[str]
-) -> Document:
-    """`run` describes the result as any run, and `details` has what probes said of each claim."""
+def as_change(run: Document, result: InvariantResult, change: JudgedChange) -> Document:
+    """`run` describes the result as any run."""
     assert run.run is not None
-    verdict, words = _verdict(result), list(map(word_for, result.claims))
-    rows = [
-        replace(row, cells=[], outcome=Cell(word, _TONES.get(word, "bad")))
-        for row, word in zip(run.run.claims, words, strict=True)
-    ]
-    notes: dict[str, list[Note]] = {}
-    for claim, word, detail in zip(result.claims, words, details, strict=True):
-        # An error that ended it all is every claim's message, and is said once, below.
-        if word != "passed" and not (result.error and claim.message == result.error.message):
-            note = Note(f"Line {claim.line}", claim.name, claim.message or "", detail)
-            notes.setdefault(word, []).append(note)
-    others = [failure["message"] for failure in result.effect_failures]
-    others += [str(result.error)] if result.error else []
-    problems = non_empty(
-        *(
-            Section(word.capitalize(), found, _TONES.get(word, "bad"))
-            for word, found in notes.items()
-        ),
-        Section("Other failures", [Note("", text=text) for text in others], "bad"),
-        waiting_calls(result),
-        Section(EDITED, [Note("", path) for path in unreviewed(result, change)], "open"),
-        Section(OWN, [Note("", path) for path in change.own], "open"),
-    )
-    background = [
-        replace(section, notes=[_without_cycle(note) for note in section.notes])
-        for section in run.run.background
-    ]
-    part = replace(
-        run.run, cycles=[], claims=rows, answers=[], problems=problems, background=background
-    )
+    rows = []
+    for row, claim in zip(run.run.claims, result.claims, strict=True):
+        word = word_for(claim)
+        rows.append(replace(row, cells=[], passes="", outcome=Cell(word, _TONES.get(word, "bad"))))
+    part = replace(run.run, cycles=[], claims=rows, answers=[], problems=_problems(result, change))
+    verdict = _verdict(result)
     facts = [Note("Compared with", change.base[:12], change.chosen), *run.facts]
     cases = list(_cases(run, result, verdict))
     return replace(run, kind="verify", verdict=verdict, facts=facts, cases=cases, run=part)
 
 
+def _problems(result: InvariantResult, change: JudgedChange) -> list[Section]:
+    details = last_details(result)
+    by_word: dict[str, list[Note]] = {}
+    for claim in result.claims:
+        word = word_for(claim)
+        # An error that ended it all is every claim's message, and is said once, below.
+        repeats_error = result.error and claim.message == result.error.message
+        if word != "passed" and not repeats_error:
+            detail = details.get(claim.name, "")
+            note = Note(f"Line {claim.line}", claim.name, claim.message or "", detail)
+            by_word.setdefault(word, []).append(note)
+    of_claims = []
+    for word, notes in by_word.items():
+        of_claims.append(Section(word.capitalize(), notes, _TONES.get(word, "bad")))
+    others = [Note("", text=failure["message"]) for failure in result.effect_failures]
+    if result.error:
+        others.append(Note("", text=str(result.error)))
+    return non_empty(
+        *of_claims,
+        Section("Other failures", others, "bad"),
+        waiting_calls(result),
+        Section(EDITED, [Note("", path) for path in unreviewed(result, change)], "open"),
+        Section(OWN, [Note("", path) for path in change.own], "open"),
+    )
+
+
 def _verdict(result: InvariantResult) -> Headline:
-    words = list(map(word_for, result.claims))
-    summary = f"{words.count('passed')} of {count(len(words), 'claim')} passed"
-    summary += "".join(f", {words.count(w)} {w}" for w in sorted(set(words) - {"passed"})) + "."
     if not result.finished:
         return Headline("bad", "Unfinished", "It was stopped, or is under way.")
-    if (status := status_of(result)) is not RunStatus.NOT_CONVERGED:
-        word = "passed" if status is RunStatus.CONVERGED else "pending"
-    else:
-        by_chance = set(words) - {"passed", "pending"} == {"flaky"}
-        # An edit to the judge is no failure. It comes up for review once the rest passes.
-        only_edits = all(one["status"] == JUDGE_CHANGED for one in result.effect_failures)
-        word = "flaky" if by_chance and only_edits else "failed"
-    return Headline(_TONES.get(word, "bad"), word.capitalize(), summary + assurance(result))
-
-
-def _without_cycle(note: Note) -> Note:
-    return replace(note, label="") if note.label == "Cycle 1" else note
+    words = Counter(map(word_for, result.claims))
+    summary = f"{words['passed']} of {count(words.total(), 'claim')} passed"
+    for word in sorted(words.keys() - {"passed"}):
+        summary += f", {words[word]} {word}"
+    summary += "." + assurance(result)
+    status = status_of(result)
+    if status is RunStatus.CONVERGED:
+        return Headline("good", "Passed", summary)
+    if status is RunStatus.PENDING:
+        return Headline("open", "Pending", summary)
+    by_chance = {claim.cause for claim in result.escalated} == {Cause.FLAKY}
+    # An edit to the judge is no failure. It comes up for review once the rest passes.
+    only_edits = all(failure["status"] == JUDGE_CHANGED for failure in result.effect_failures)
+    if by_chance and only_edits:
+        return Headline("flaky", "Flaky", summary)
+    return Headline("bad", "Failed", summary)
 
 
 def _cases(run: Document, result: InvariantResult, verdict: Headline) -> Iterator[JUnitCase]:

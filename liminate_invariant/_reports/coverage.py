@@ -9,7 +9,7 @@ from liminate_coverage import CoverageReport, CoverageRequest, Obligation
 
 from .._coverage.left_out import LEFT_OUT, left_out_of
 from .._models.values import written
-from .._support.text import clip, count
+from .._support.text import clip, count, inert_line
 from .document import (
     Cell,
     CoveragePart,
@@ -23,8 +23,7 @@ from .document import (
     non_empty,
 )
 from .graph import Drawing, draw, edge_coverage, walked_by
-
-LEFT_OUT_TITLE = "Rules that coverage leaves out, and counts as gaps"
+from .wording import some_of
 
 _MODES = get_args(resolver.Mode)
 # From small to large, as people think of them. The report sorts them by name.
@@ -33,57 +32,93 @@ _SHOWN_WITNESSES = 3
 _LARGE = 25  # Nodes, beyond which one path is hard to follow among the others.
 _TONES: dict[str, Tone] = {"covered": "good", "gap": "open", "failed": "bad", "conflict": "bad"}
 
+_CANNOT_HAPPEN = "–"
+
 _Key = tuple[str, str, str]
 _Suggestions = dict[_Key, resolver.Suggestion]
 
 
-def describe_coverage(report: CoverageReport, request: CoverageRequest | None = None) -> Document:
-    """`request` lends its graph. What is covered is always as `report` says."""
-    suggestions = _suggestions(request)
+def describe_coverage(
+    report: CoverageReport,
+    request: CoverageRequest | None = None,
+    *,
+    tests: Sequence[resolver.Suggestion] = (),
+) -> Document:
+    """What is covered is always as `report` says.
+
+    `request` lends its graph, and a test for each gap. Without it, `tests` may give those.
+    """
+    suggestions = _suggestions(request) or {_key(test.obligation): test for test in tests}
     part = _part(report, request, suggestions)
-    return Document(
-        "coverage", part.verdict, (), list(_cases(report, part, suggestions)), coverage=part
-    )
+    cases = list(_cases(report, part, suggestions))
+    return Document("coverage", part.verdict, cases=cases, coverage=part)
 
 
-def coverage_part(report: CoverageReport, request: CoverageRequest | None) -> CoveragePart:
-    return _part(report, request, _suggestions(request))
+def coverage_part(
+    report: CoverageReport, request: CoverageRequest | None = None, *, gaps: Section | None = None
+) -> CoveragePart:
+    """`gaps` takes the place of the list of all gaps."""
+    return _part(report, request, _suggestions(request), gaps)
+
+
+def gap_section(notes: Sequence[Note]) -> Section:
+    return Section("Gaps, each with a test that would close it", notes, "open")
+
+
+def full_name(obligation: Obligation) -> str:
+    return f"{obligation.invariant_id} {_label(obligation)}"
 
 
 def _part(
-    report: CoverageReport, request: CoverageRequest | None, suggestions: _Suggestions
+    report: CoverageReport,
+    request: CoverageRequest | None,
+    suggestions: _Suggestions,
+    gaps: Section | None = None,
 ) -> CoveragePart:
-    def notes(*words: str) -> list[Note]:
-        found = (o for o in report.obligations if _word(o) in words and o.surface != LEFT_OUT)
-        return [Note(_label(o), o.invariant_id, _why(o, suggestions)) for o in found]
-
-    stale = Counter(record.invariant_id for record in report.stale_evidence)
-    left_out = [Note("Left out", rule.name, rule.reason) for rule in left_out_of(report)]
+    failed, unchecked = [], []
+    for obligation in report.obligations:
+        if obligation.surface == LEFT_OUT or obligation.status == "COVERED":
+            continue
+        note = Note("", full_name(obligation), _why(obligation, suggestions))
+        if obligation.failing_witnesses:
+            failed.append(note)
+        else:
+            unchecked.append(note)
+    left_out = [Note("", f"{rule.name} ({rule.reason})") for rule in left_out_of(report)]
+    left_out_title = "Rules that coverage leaves out, and counts as gaps"
     sections = non_empty(
-        Section("Checks that failed", notes("failed", "conflict"), "bad"),
-        Section(LEFT_OUT_TITLE, left_out, "open", is_whole=True),
-        Section("Gaps, each with a test that would close it", notes("gap"), "open"),
-        Section(
-            "Stale evidence, which covers nothing",
-            [Note(count(number, "record"), name) for name, number in stale.items()],
-        ),
+        Section("Checks that failed", failed, "bad"),
+        Section(left_out_title, left_out, "open", is_whole=True),
+        gaps or gap_section(unchecked),
+        Section("Stale evidence, which covers nothing", _stale(report)),
     )
-    whole, gaps = _drawings(request.graph, report, suggestions) if request else (None, None)
+    whole = excerpt = None
+    if request:
+        whole, excerpt = _drawings(request.graph, report, suggestions)
     return CoveragePart(
-        _verdict(report), _MODES, _matrices(report), sections, whole, gaps, report.limitations
+        _verdict(report), _MODES, _matrices(report), sections, whole, excerpt, report.limitations
     )
+
+
+def _stale(report: CoverageReport) -> list[Note]:
+    notes = []
+    for name, number in Counter(record.invariant_id for record in report.stale_evidence).items():
+        text = f"{count(number, 'record')} of another version of it or of its rules"
+        notes.append(Note("", name, text))
+    return notes
 
 
 def _drawings(
     graph: resolver.Graph, report: CoverageReport, suggestions: _Suggestions
 ) -> tuple[Drawing, Drawing | None]:
-    walked = walked_by(suggestions[_key(o)] for o in report.obligations if o.status != "COVERED")
+    uncovered = [one for one in report.obligations if one.status != "COVERED"]
+    walked = walked_by(suggestions[_key(one)] for one in uncovered)
     whole = draw(graph, report, edge_coverage(graph, report) | walked)
-    met = {name for edge in walked for name in (edge.source, edge.target)}
     if len(graph.nodes) <= _LARGE or not walked or len(walked) == len(whole.lines):
         return whole, None
-    part = resolver.Graph(nodes=tuple(n for n in graph.nodes if n.id in met), edges=tuple(walked))
-    return whole, draw(part, report, walked)
+    met = {edge.source for edge in walked} | {edge.target for edge in walked}
+    nodes = tuple(node for node in graph.nodes if node.id in met)
+    return whole, draw(resolver.Graph(nodes=nodes, edges=tuple(walked)), report, walked)
 
 
 def _suggestions(request: CoverageRequest | None) -> _Suggestions:
@@ -95,45 +130,56 @@ def _suggestions(request: CoverageRequest | None) -> _Suggestions:
 
 
 def _verdict(report: CoverageReport) -> Headline:
-    if not report.obligations:
-        return Headline("open", "Nothing to cover", "No path from an entrypoint reaches a check.")
-    words = Counter(map(_word, report.obligations))
-    nouns = {"gap": "gap", "failed": "failed check", "conflict": "conflict"}
-    parts = [f"{words['covered']:,} of {count(words.total(), 'obligation')} covered"]
-    parts += [count(words[word], noun) for word, noun in nouns.items() if words[word]]
-    summary = ", ".join(parts) + "."
-    if words["conflict"]:
-        return Headline("bad", "Conflicting evidence", summary)
-    if words["failed"]:
-        return Headline("bad", "Checks failed", summary)
-    if words["gap"] or report.status != "COVERED":
-        return Headline("open", "Gaps found", summary)
-    return Headline("good", "Covered", summary)
+    counts, lead = report.coverage, f"{report.status}:"
+    if counts.ratio is None:
+        summary = "No path from an entrypoint reaches a check, so there is no ratio."
+        return Headline("open", "Nothing to cover", summary, lead)
+    summary = f"{counts.covered} of {count(counts.required, 'obligation')} covered"
+    summary += f" (ratio {counts.ratio}), {count(counts.uncovered, 'gap')}"
+    if counts.conflicting:
+        summary += f", {count(counts.conflicting, 'conflict')}"
+    summary += "."
+    words = set(map(_word, report.obligations))
+    if "conflict" in words:
+        return Headline("bad", "Conflicting evidence", summary, lead)
+    if "failed" in words:
+        return Headline("bad", "Checks failed", summary, lead)
+    if words != {"covered"} or report.status != "COVERED":
+        return Headline("open", "Gaps found", summary, lead)
+    return Headline("good", "Covered", summary, lead)
 
 
 def _matrices(report: CoverageReport) -> list[Matrix]:
     cells: dict[str, dict[tuple[str, str], Cell]] = defaultdict(dict)
     for absent in report.unreachable_obligations:
-        cell = Cell("–", "none", hint=f"Cannot happen: {absent.reason}")
+        cell = Cell(_CANNOT_HAPPEN, "none", hint=f"Cannot happen: {absent.reason}")
         cells[absent.invariant_id][absent.condition, absent.mode] = cell
-    for o in report.obligations:
-        cell = Cell(_word(o), _TONES[_word(o)], hint=_witnesses(o))
-        cells[o.invariant_id][o.condition, o.mode] = cell
+    for obligation in report.obligations:
+        word = _word(obligation)
+        cell = Cell(word, _TONES[word], hint=_witnesses(obligation))
+        cells[obligation.invariant_id][obligation.condition, obligation.mode] = cell
     entries = [one for one in report.invariants if one.normalized_invariant.effect != LEFT_OUT]
     return [_matrix(entry, cells[entry.invariant_id]) for entry in entries]
 
 
 def _matrix(entry: resolver.InvariantReport, cells: dict[tuple[str, str], Cell]) -> Matrix:
-    name, rule = entry.invariant_id, _rule(entry.normalized_invariant)
+    invariant = entry.normalized_invariant
     tones = Counter(cell.tone for cell in cells.values() if cell.tone != "none")
+    covered = f"{tones['good']} of {tones.total()} covered"
     if not tones:
-        return Matrix(name, rule, Cell("unreachable", "none"), ())
-    tone: Tone = "bad" if tones["bad"] else "open" if tones["open"] else "good"
-    rows = [
-        (condition, [cells.get((condition, mode), Cell("–", "none")) for mode in _MODES])
-        for condition in sorted({condition for condition, _ in cells}, key=_CONDITIONS.index)
-    ]
-    return Matrix(name, rule, Cell(f"{tones['good']} of {tones.total()} covered", tone), rows)
+        state = Cell("unreachable", "none")
+    elif tones["bad"]:
+        state = Cell(covered, "bad")
+    elif tones["open"]:
+        state = Cell(covered, "open")
+    else:
+        state = Cell(covered, "good")
+    rows = []
+    if tones:
+        absent = Cell(_CANNOT_HAPPEN, "none")
+        for condition in sorted({condition for condition, _ in cells}, key=_CONDITIONS.index):
+            rows.append((condition, [cells.get((condition, mode), absent) for mode in _MODES]))
+    return Matrix(entry.invariant_id, invariant.effect, _rule(invariant), state, rows)
 
 
 def _rule(invariant: resolver.Invariant) -> str:
@@ -160,13 +206,15 @@ def _cases(
     else:
         yield JUnitCase("coverage", name, "failure", verdict.title.lower(), verdict.summary)
     yield from left_out_cases(report, "failure")
-    for o in report.obligations:
-        if o.surface == LEFT_OUT:
+    for obligation in report.obligations:
+        if obligation.surface == LEFT_OUT:
             continue
-        if _word(o) == "covered":
-            yield JUnitCase(o.invariant_id, _label(o), "pass")
+        group, name = obligation.invariant_id, _label(obligation)
+        if obligation.status == "COVERED":
+            yield JUnitCase(group, name, "pass")
         else:
-            yield JUnitCase(o.invariant_id, _label(o), "failure", _word(o), _why(o, suggestions))
+            why = _why(obligation, suggestions)
+            yield JUnitCase(group, name, "failure", _word(obligation), why)
 
 
 def left_out_cases(
@@ -194,20 +242,19 @@ def _word(obligation: Obligation) -> str:
 
 
 def _why(obligation: Obligation, suggestions: _Suggestions) -> str:
-    if _word(obligation) != "gap":
+    if obligation.failing_witnesses:
         return _witnesses(obligation)
-    if test := suggestions.get(_key(obligation)):
+    test = suggestions.get(_key(obligation))
+    if test:
         return test.text
     outcome = "a refusal" if obligation.expected_case == "VIOLATES" else "it to be allowed"
     return f"Reach {obligation.surface} in this case: expect {outcome}"
 
 
 def _witnesses(obligation: Obligation) -> str:
-    sides = ("Failed", obligation.failing_witnesses), ("Passed", obligation.passing_witnesses)
-    return " ".join(f"{word} in {_some(names)}." for word, names in sides if names)
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _SHOWN_WITNESSES
-    shown = ", ".join(names[:_SHOWN_WITNESSES])
-    return f"{shown} and {more:,} more" if more > 0 else shown
+    sides = []
+    if obligation.failing_witnesses:
+        sides.append(f"failed in {some_of(obligation.failing_witnesses, _SHOWN_WITNESSES)}")
+    if obligation.passing_witnesses:
+        sides.append(f"passed in {some_of(obligation.passing_witnesses, _SHOWN_WITNESSES)}")
+    return inert_line("; ".join(sides))

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from .._support.text import inert_line
-from .graph import Drawing
+
+if TYPE_CHECKING:
+    from .graph import Drawing
 
 Tone = Literal["good", "bad", "flaky", "open", "none"]
 
@@ -26,13 +28,40 @@ class Note:
 @dataclass(frozen=True)
 class Section:
     title: str
-    """Ours."""
+    """Ours. Only a section that holds nothing but a diff goes without one."""
     notes: Sequence[Note]
     tone: Tone = "none"
     left_out: int = 0
     """How many more notes there would be."""
     is_whole: bool = False
     """Whether the reader must see all of it, however long it is."""
+
+
+@dataclass(frozen=True)
+class TableCell:
+    text: str
+    tone: Tone = "none"
+    aside: str = ""
+    """A few words that belong beside the text, such as a share."""
+    below: str = ""
+    """A second line, such as an interval."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    """Ours. It may be empty."""
+    headings: Sequence[str]
+    """Ours."""
+    rows: Sequence[Sequence[TableCell]]
+    legend: str = ""
+    """Ours."""
+    findings: Sequence[TableCell] = ()
+    """Sentences that say what the figures mean."""
+    subject: str = ""
+    """A name that follows the title."""
+    left_out: int = 0
+    """How many more rows there would be."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +77,16 @@ class Cell:
 class ClaimRow:
     line: int
     """0 for a claim that is not in the contract's text."""
+    place: str
+    """Ours. Where the claim is from, such as "line 3" or "output"."""
     name: str
     owners: Sequence[str]
     basis: str
     """Ours."""
     cells: Sequence[Cell]
     outcome: Cell
+    passes: str
+    """Ours. How many samples passed, as in "2/3". It may be empty."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +116,7 @@ class RunPart:
 @dataclass(frozen=True)
 class Matrix:
     name: str
+    effect: str
     rule: str
     state: Cell
     rows: Sequence[tuple[str, Sequence[Cell]]]
@@ -96,6 +130,16 @@ class Headline:
     tone: Tone
     title: str
     summary: str
+    lead: str | None = None
+    """What precedes the summary when the verdict is one line, if not the title and a colon."""
+
+    @property
+    def line(self) -> str:
+        """Empty if there is nothing to sum up."""
+        if not self.summary:
+            return ""
+        lead = f"{self.title}:" if self.lead is None else self.lead
+        return f"{lead} {self.summary}".lstrip()
 
 
 @dataclass(frozen=True)
@@ -104,8 +148,8 @@ class CoveragePart:
     modes: Sequence[str]
     matrices: Sequence[Matrix]
     sections: Sequence[Section]
-    drawing: Drawing | None
-    excerpt: Drawing | None
+    drawing: "Drawing | None"
+    excerpt: "Drawing | None"
     """Of a large graph, only a shortest path to each check that is not covered."""
     limitations: Sequence[str]
 
@@ -125,13 +169,15 @@ class JUnitCase:
 
 @dataclass(frozen=True)
 class Document:
-    kind: Literal["run", "verify", "coverage", "audit", "learn"]
+    kind: str
+    """Ours. The command whose subject this is, such as "verify"."""
     verdict: Headline
-    facts: Sequence[Note]
-    cases: Sequence[JUnitCase]
+    facts: Sequence[Note] = ()
+    cases: Sequence[JUnitCase] = ()
     run: RunPart | None = None
     coverage: CoveragePart | None = None
     seconds: float | None = None
+    tables: Sequence[Table] = ()
     sections: Sequence[Section] = ()
     closing: str = ""
     """The last line, which says what to do next. It is not escaped, so it must be our own text."""
@@ -140,20 +186,30 @@ class Document:
 _MOST_LINES = 20
 
 
-def as_lines(section: Section, most: int) -> list[str]:
+def first_line(note: Note) -> str:
+    parts = (note.label, inert_line(note.subject), note.text)
+    return ": ".join(part for part in parts if part)
+
+
+def as_lines(section: Section, most: int | None = None) -> list[str]:
     """Plain text for each of its first notes, and a count of the rest."""
-    texts = []
-    if section.is_whole:
-        most = len(section.notes)
-    for note in section.notes[:most]:
-        lines = note.detail.split("\n") if note.detail else []
-        if note.is_diff and len(lines) > _MOST_LINES and not section.is_whole:
-            lines[_MOST_LINES:] = [f"... and {len(lines) - _MOST_LINES:,} more lines."]
-        lines = [*map(inert_line, note.points), *lines]
-        head = ": ".join(filter(None, [note.label, note.subject, note.text]))
-        texts.append("\n  ".join([head, *lines]) if head else "\n".join(lines))
-    more = len(section.notes[most:]) + section.left_out
-    return [*texts, f"... and {more:,} more."] if more else texts
+    shown = section.notes if section.is_whole else section.notes[:most]
+    texts = [_note_text(note, is_whole=section.is_whole) for note in shown]
+    more = len(section.notes) - len(shown) + section.left_out
+    if more:
+        texts.append(f"... and {more:,} more.")
+    return texts
+
+
+def _note_text(note: Note, *, is_whole: bool) -> str:
+    detail = note.detail.split("\n") if note.detail else []
+    if note.is_diff and len(detail) > _MOST_LINES and not is_whole:
+        detail[_MOST_LINES:] = [f"... and {len(detail) - _MOST_LINES:,} more lines."]
+    lines = [*map(inert_line, note.points), *detail]
+    head = first_line(note)
+    if head:
+        return "\n  ".join([head, *lines])
+    return "\n".join(lines)
 
 
 def non_empty(*sections: Section) -> list[Section]:

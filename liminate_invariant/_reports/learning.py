@@ -20,13 +20,13 @@ _REASONS = {
 
 
 def describe_learning(learning: Learning) -> Document:
-    groups = [_group_note(group) for group in learning.groups]
+    groups, rejected = [], []
+    for group in learning.groups:
+        groups.append(Note(count(group.runs, "run"), _name_of(group)))
+        for decision in group.rejected:
+            proposal = one_line(decision.proposal, _LONGEST)
+            rejected.append(Note(decision.code, text=decision.message, detail=proposal))
     rules = rule_sections(learning, range(1, len(learning.rules) + 1))
-    rejected = [
-        Note(decision.code, text=decision.message, detail=one_line(decision.proposal, _LONGEST))
-        for group in learning.groups
-        for decision in group.rejected
-    ]
     sections = non_empty(
         Section("Recurring failures", groups, left_out=learning.other_groups, is_whole=True),
         Section("Rejected", rejected, is_whole=True),
@@ -38,7 +38,7 @@ def describe_learning(learning: Learning) -> Document:
             "To keep a rule, save the output of --json as FILE, and run: "
             "liminate-invariant adopt FILE CONTRACT --rule N --write"
         )
-    return Document("learn", _verdict(learning), (), (), sections=sections, closing=closing)
+    return Document("learn", _verdict(learning), sections=sections, closing=closing)
 
 
 def rule_sections(learning: Learning, numbers: Iterable[int]) -> list[Section]:
@@ -47,8 +47,10 @@ def rule_sections(learning: Learning, numbers: Iterable[int]) -> list[Section]:
 
 
 def proposer_failed(learning: Learning) -> bool:
-    codes = {decision.code for group in learning.groups for decision in group.rejected}
-    return GateCode.PROPOSER_ERROR in codes
+    for group in learning.groups:
+        if any(decision.code == GateCode.PROPOSER_ERROR for decision in group.rejected):
+            return True
+    return False
 
 
 def _verdict(learning: Learning) -> Headline:
@@ -62,10 +64,6 @@ def _verdict(learning: Learning) -> Headline:
     if learning.groups:
         return Headline("none", "No rule admitted", summary)
     return Headline("none", "No failure recurs", summary)
-
-
-def _group_note(group: FailureGroup) -> Note:
-    return Note(count(group.runs, "run"), _name_of(group))
 
 
 def _name_of(group: FailureGroup) -> str:

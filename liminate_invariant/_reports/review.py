@@ -4,6 +4,7 @@ from .._models.result import InvariantResult, RunStatus, status_of
 from .._models.review import Review
 from .._support.text import count, inert_line
 from .document import Document, Headline, JUnitCase, Note, Section, as_lines
+from .facts import run_facts
 
 NEEDS_A_PERSON = "Needs a person"
 _LAPSED = "The token that was given has lapsed, since it is not for the edits as they are now."
@@ -42,11 +43,12 @@ def left_to_a_person(
 ) -> Document:
     """The document of a run that lacks only a person's decision."""
     name = "the change passed" if result.change else "the run converged"
-    message = "\n".join([summary, *as_lines(to_decide, len(to_decide.notes)), closing])
+    message = "\n".join([summary, *as_lines(to_decide), closing])
+    kind = "verify" if result.change else "run"
     return Document(
-        kind="verify" if result.change else "run",
+        kind=kind,
         verdict=Headline("open", title, summary),
-        facts=[Note("Goal", text=result.goal)] if result.goal else [],
+        facts=run_facts(result),
         cases=[JUnitCase("run", name, "failure", title.lower(), message)],
         seconds=result.duration,
         sections=[to_decide],
@@ -55,5 +57,7 @@ def left_to_a_person(
 
 
 def approved_edits(result: InvariantResult) -> Section:
-    edits = result.review.edits if result.review and result.review.approved else []
-    return Section("Edits that a person approved", [Note("", edit.path) for edit in edits])
+    notes = []
+    if result.review and result.review.approved:
+        notes = [Note("", edit.path) for edit in result.review.edits]
+    return Section("Edits that a person approved", notes)

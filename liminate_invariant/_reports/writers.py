@@ -14,6 +14,8 @@ from .document import (
     Note,
     RunPart,
     Section,
+    Table,
+    TableCell,
     ValueChange,
 )
 
@@ -101,13 +103,33 @@ def _blocks(report: Document) -> Iterator[str]:
     """Pieces after any of which the text may end."""
     yield f"## {report.verdict.title}\n\n{report.verdict.summary}\n"
     yield from map(_note, report.facts)
+    for table in report.tables:
+        yield from _table(table)
     yield from _sections(report.sections)
     if report.run:
         yield from _run(report.run)
-    if coverage := report.coverage:
+    coverage = report.coverage
+    if coverage:
         if report.run:
             yield f"\n## Coverage: {coverage.verdict.title.lower()}\n\n{coverage.verdict.summary}"
         yield from _coverage(coverage)
+
+
+def _table(table: Table) -> Iterator[str]:
+    if table.title:
+        yield f"\n### {table.title} {_code(table.subject)}".rstrip()
+    yield _head(table.headings)
+    for row in table.rows:
+        yield _row(map(_table_cell, row))
+    yield ""
+    findings = [f"- {_table_cell(finding)}" for finding in table.findings]
+    yield from _some(findings, left_out=table.left_out)
+    if table.legend:
+        yield f"\n{table.legend}"
+
+
+def _table_cell(cell: TableCell) -> str:
+    return " ".join(_code(text) for text in (cell.text, cell.aside, cell.below) if text)
 
 
 def _run(run: RunPart) -> Iterator[str]:

@@ -6,13 +6,13 @@ from collections import Counter
 import pytest
 
 import liminate_invariant as invariant
+from liminate_invariant._reports.console import console_for
 from liminate_invariant._reports.run import describe_run
-from liminate_invariant._reports.terminal.console import console_for
-from liminate_invariant._reports.terminal.run import show_result
+from liminate_invariant._reports.terminal import show
 
 
 def on_a_terminal(result):
-    show_result(console_for(io.StringIO()), result)
+    show(console_for(io.StringIO()), describe_run(result))
 
 
 def reads_of_failures(report, size):

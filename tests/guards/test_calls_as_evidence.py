@@ -13,7 +13,7 @@ from mcp.types import CallToolResult
 
 import liminate_invariant as invariant
 from liminate_invariant import CheckpointError, EffectBlocked, Guard, Limit, OptionError
-from liminate_invariant._reports.run import background
+from liminate_invariant._reports.run_sections import background
 
 pytestmark = pytest.mark.anyio
 

@@ -8,7 +8,7 @@ import liminate_invariant as invariant
 from liminate_invariant import probes
 from liminate_invariant._models.errors import InvariantError, OptionError
 from liminate_invariant._reports.run import describe_run
-from liminate_invariant._reports.terminal.run import show_result
+from liminate_invariant._reports.terminal import show
 from liminate_invariant._reports.writers import to_html, to_junit, to_markdown
 
 pytestmark = pytest.mark.slow
@@ -196,7 +196,7 @@ def test_the_result_and_every_report_name_a_flaky_test():
     result = invariant.run_sync(rule, lambda task: {}, probes={"suite": probe})
     assert (result.converged, result.claims[0].flaky) == (False, ["wobbly"])
     document, console = describe_run(result), Console(record=True)
-    show_result(console, result)
+    show(console, describe_run(result))
     for text in (
         to_html(document),
         to_markdown(document),

@@ -5,16 +5,15 @@ from html import unescape
 
 import pytest
 
+from liminate_invariant._reports.console import console_for
 from liminate_invariant._reports.run import describe_run
-from liminate_invariant._reports.terminal.console import console_for
-from liminate_invariant._reports.terminal.run import show_result, show_verdict
+from liminate_invariant._reports.terminal import show
 from liminate_invariant._reports.writers import to_html, to_junit, to_markdown
 
 
 def on_terminal(result):
     console = console_for(out := io.StringIO())
-    show_result(console, result)
-    show_verdict(console, result)
+    show(console, describe_run(result))
     return out.getvalue()
 
 

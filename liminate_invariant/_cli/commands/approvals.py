@@ -30,7 +30,7 @@ def list_waiting(
     as_json: Annotated[bool, option("--json", "", "Print JSON Lines.")] = False,
 ) -> int:
     """List the calls that wait for a person's decision, oldest first."""
-    from ..._reports.terminal.console import console_for, say
+    from ..._reports.console import console_for, say
 
     if session == "":
         raise InputError("--session must be some text.")
@@ -82,7 +82,7 @@ def _guard_on(store: str) -> Iterator["Guard"]:
 
 
 def _show(approval: "Approval") -> None:
-    from ..._reports.terminal.console import console_for, say
+    from ..._reports.console import console_for, say
     from ..._reports.waiting import details_of, name_of
 
     console = console_for(sys.stdout)

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ..._guards.audit import Auditor
     from ..._reports.audit import AuditSum
 
+_EXAMPLES_ON_A_TERMINAL = 3
+
 GuardArgument = Annotated[
     str, typer.Argument(metavar="GUARD", help="A policy's .toml file, or a Guard as MODULE:NAME.")
 ]
@@ -54,11 +56,10 @@ def audit(
     """
     from ..._coverage.tracker import CoverageTracker
     from ..._guards.audit import Auditor
+    from ..._reports import terminal
     from ..._reports.audit import describe_audit
+    from ..._reports.console import as_json, console_for
     from ..._reports.coverage import coverage_part, left_out_cases
-    from ..._reports.terminal.audit import show_audit
-    from ..._reports.terminal.console import as_json, console_for
-    from ..._reports.terminal.coverage import show_derived
     from ..._settings.guards import load_guard
 
     formats.check(files)
@@ -67,18 +68,21 @@ def audit(
     with contextlib.redirect_stdout(sys.stderr):  # What users' code prints must not spoil ours.
         rules = load_guard("audit", guard)
         auditor = Auditor(rules, _load_facts(facts or []))
-        tracker = CoverageTracker.from_guard(rules, modes=["DIRECT"]) if coverage else None
+        tracker = None
+        if coverage:
+            tracker = CoverageTracker.from_guard(rules, modes=["DIRECT"])
         total = run_until_stopped(lambda: _sum_up(auditor, files))
-    data, document = total.as_data() if json else {}, describe_audit(total)
-    console = console_for(sys.stderr if json or formats.prints else sys.stdout)
-    show_audit(console, total)
+    data = total.as_data() if json else {}
+    document = describe_audit(total)
     if tracker:
-        show_derived(console, tracker)
         report = tracker.report()
         data["coverage"] = report.model_dump(mode="json")
         data["coverage_skipped"] = [rule.model_dump() for rule in tracker.skipped]
         cases = [*document.cases, *left_out_cases(report, "skipped")]
         document = replace(document, cases=cases, coverage=coverage_part(report, tracker.request()))
+    stream = sys.stderr if json or formats.prints else sys.stdout
+    in_short = describe_audit(total, _EXAMPLES_ON_A_TERMINAL)
+    terminal.show(console_for(stream), replace(in_short, coverage=document.coverage))
     if json:
         sys.stdout.write(as_json(data))
     formats.write(document)
@@ -96,7 +100,8 @@ def _load_facts(references: list[str]) -> dict[str, Any]:
     for given in references:
         tool, _, reference = given.rpartition("=")
         found = load_object("--facts", reference)
-        found = {tool: found} if tool else found
+        if tool:
+            found = {tool: found}
         if not isinstance(found, Mapping):
             raise InputError(
                 f"--facts: {given} is not a mapping of tools to functions.\n"

@@ -52,8 +52,10 @@ def batch(
 
     Exits with 2 if a job could not start, else 1 if one failed, else 3 if one is pending, else 0.
     """
-    from ..._reports.terminal.batch import BatchTotals, show_bar
-    from ..._reports.terminal.console import as_json, console_for
+    from ..._reports import terminal
+    from ..._reports.batch import BatchTotals, describe_batch
+    from ..._reports.console import as_json, console_for
+    from ..._reports.progress import show_bar
     from ..._runtime.batch_worker import BatchWorker
     from ..._runtime.jobs import read_jobs
     from ..._settings.batch import ConfiguredBatch
@@ -90,7 +92,7 @@ def batch(
     log_flags.configure()
     log_flags.warn_of_text(plan.rules)
     totals = BatchTotals()
-    display = show_bar(console_for(sys.stderr), lambda: count_jobs(counted), totals)
+    display = show_bar(console_for(sys.stderr), lambda: count_jobs(counted), totals.outcomes)
     # A line for each of thousands of jobs would drown a log.
     wanted = log_flags.wants_progress(progress) and (progress or sys.stderr.isatty())
     shown = display if wanted else contextlib.nullcontext()
@@ -112,5 +114,5 @@ def batch(
     if json:
         stdout.write(as_json(totals.as_data()))
     else:
-        totals.show(console_for(stdout))
+        terminal.show(console_for(stdout), describe_batch(totals))
     return EXIT_STATUS[totals.status]

@@ -32,8 +32,9 @@ def check(
 
     Exits with 0 if all is well, 1 if the values fail or no values could pass, and 2 on bad input.
     """
-    from ..._reports.terminal.console import as_json, console_for
-    from ..._reports.terminal.contract import show_check
+    from ..._reports import terminal
+    from ..._reports.console import as_json, console_for
+    from ..._reports.contract import describe_check
     from ..._runtime.prepare import prepare
     from ..._runtime.spec import RunSpec
     from ..._settings.files import read_values
@@ -66,21 +67,22 @@ def check(
     if json:
         out.write(as_json(report))
     else:
-        show_check(console_for(out), report)
+        terminal.show(console_for(out), describe_check(report))
     return NOT_PASSED if report["passed"] is False else PASSED
 
 
 def _check_policy(path: Path, *, json: bool) -> int:
     from ..._guards.policy import describe_policy, read_policy
-    from ..._reports.terminal.console import as_json, console_for
-    from ..._reports.terminal.policy import show_policy
+    from ..._reports import terminal
+    from ..._reports.console import as_json, console_for
+    from ..._reports.policy import describe_policy_check
 
     out = reserve_stdout()
     report = describe_policy(read_policy(path))
     if json:
         out.write(as_json(report))
     else:
-        show_policy(console_for(out), report)
+        terminal.show(console_for(out), describe_policy_check(report))
     return NOT_PASSED if report["passed"] is False else PASSED
 
 

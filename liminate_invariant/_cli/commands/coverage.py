@@ -75,9 +75,11 @@ def coverage(
     """
     from liminate_coverage import resolve, suggest_tests
 
+    from ..._coverage.threshold import shortfall
     from ..._coverage.tracker_file import dump_tracker
-    from ..._reports.terminal.console import as_json, console_for, say
-    from ..._reports.terminal.coverage import shortfall, show_coverage, show_exercise
+    from ..._reports import terminal
+    from ..._reports.console import as_json, console_for, say
+    from ..._reports.coverage import describe_coverage
     from ..._settings.requests import load_request
     from ..._storage.writing import check_writable, write_file
 
@@ -89,13 +91,18 @@ def coverage(
             "--exercise goes with the rules to try: --guard GUARD, --contract FILE or both.\n"
             "hint: invariants that are derived, or that tracker.effect enforces, could not fail."
         )
-    if save:
-        check_writable(save, keep=[contract] if contract else [])
+    if save and contract:
+        check_writable(save, keep=[contract])
+    elif save:
+        check_writable(save, keep=[])
+    declared = exercised = None
     with contextlib.redirect_stdout(sys.stderr):  # What users' code prints must not spoil ours.
-        declared = _declared(request) if exercise else None
+        if exercise:
+            declared = _declared(request)
         merged, dropped = load_request(request, evidence or (), max_bytes, drop_orphans, declared)
-        done = _exercise(merged, guard, contract) if exercise else None
-    merged = done.request if done else merged
+        if exercise:
+            exercised = _exercise(merged, guard, contract)
+            merged = exercised.request
     if save:
         write_file(save, dump_tracker(merged))
     report = resolve(merged)
@@ -103,15 +110,24 @@ def coverage(
     if drop_orphans:
         say(notes, f"Dropped {count(dropped, 'orphaned record')}.")
     if json:
+        console = notes
         sys.stdout.write(as_json(report.model_dump(mode="json")))
     else:
-        show_coverage(console_for(sys.stdout), report, suggest_tests(merged))
-    if done:
-        show_exercise(notes if json else console_for(sys.stdout), done.failed, done.left_open)
-    if fail_under is not None and (why := shortfall(report, fail_under)):
-        say(notes, f"--fail-under {fail_under:g} is not met: {why}.", "red")
-        return NOT_PASSED
-    return NOT_PASSED if done and done.failed else PASSED
+        console = console_for(sys.stdout)
+        terminal.show(console, describe_coverage(report, tests=suggest_tests(merged)))
+    status = PASSED
+    if exercised:
+        from ..._reports.tracker import describe_exercise  # It loads the engine.
+
+        terminal.show(console, describe_exercise(exercised.failed, exercised.left_open))
+        if exercised.failed:
+            status = NOT_PASSED
+    if fail_under is not None:
+        why = shortfall(report, fail_under)
+        if why:
+            say(notes, f"--fail-under {fail_under:g} is not met: {why}.", "red")
+            status = NOT_PASSED
+    return status
 
 
 def _declared(request: Path) -> "CoverageRequest | None":
@@ -141,7 +157,7 @@ def serve(
     max_bytes: Annotated[int, option("--max-bytes", "N", "The largest request body.")] = _MAX_BYTES,
 ) -> int:
     """Answer POST /v1/coverage over HTTP until stopped. Needs the `server` extra."""
-    from ..._reports.terminal.console import console_for, say
+    from ..._reports.console import console_for, say
 
     check_range("--port", port, 0, 65535)
     check_range("--max-bytes", max_bytes, 1)

@@ -43,9 +43,9 @@ def learn(
     """
     from ..._core.feedback import PROPOSER_TIMEOUT
     from ..._models.validation import Seconds, checked
+    from ..._reports import terminal
+    from ..._reports.console import as_json, console_for, warn
     from ..._reports.learning import describe_learning, proposer_failed
-    from ..._reports.terminal.console import as_json, console_for, warn
-    from ..._reports.terminal.document import show_ending, show_sections
     from ..._runtime.learning import learn_from
     from ..._settings.replaying import contract_reader
     from ..._settings.sources import runs_in, source_at
@@ -71,9 +71,8 @@ def learn(
     if not learning.runs:
         raise InputError("there is no such run to learn from.")
     # With --json it is shown too, since asking the model again may give other rules.
-    console, document = console_for(sys.stderr if json else out), describe_learning(learning)
-    show_sections(console, document.sections)
-    show_ending(console, document)
+    stream = sys.stderr if json else out
+    terminal.show(console_for(stream), describe_learning(learning))
     if json:
         out.write(as_json(learning.model_dump(mode="json")))
     return NOT_PASSED if proposer_failed(learning) else PASSED
@@ -107,10 +106,10 @@ def adopt(
     from ..._contract import Rules
     from ..._models.values import normalize_key
     from ..._narratia.adoption import gate_handlers
+    from ..._reports import terminal
+    from ..._reports.console import console_for
+    from ..._reports.contract import describe_adoption
     from ..._reports.learning import rule_sections
-    from ..._reports.terminal.console import console_for
-    from ..._reports.terminal.contract import show_adoption
-    from ..._reports.terminal.document import show_sections
     from ..._settings.contract import ContractDraft
     from ..._settings.new_rules import read_new_rules
     from ..overrides import contract_config
@@ -137,8 +136,9 @@ def adopt(
     outcome = gate_handlers(handlers, rules, probes, append)
     if write and outcome.admitted:
         draft.save()
-    console = console_for(sys.stdout)
-    show_adoption(console, outcome, contract.contract, draft.diff(), write)
+    learned = []
     if offered.learning:
-        show_sections(console, rule_sections(offered.learning, numbers))
+        learned = rule_sections(offered.learning, numbers)
+    report = describe_adoption(outcome, contract.contract, draft.diff(), learned, written=write)
+    terminal.show(console_for(sys.stdout), report)
     return NOT_PASSED if outcome.rejected else PASSED

@@ -23,7 +23,7 @@ def list_calls(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
 ) -> int:
     """List the calls that may or may not have happened, and so count towards their limits."""
-    from ..._reports.terminal.console import console_for, say
+    from ..._reports.console import console_for, say
     from ..._runtime.store import Store
 
     console, call = console_for(sys.stdout), None

@@ -39,7 +39,7 @@ def init() -> int:
 
     Exits with 0 if it wrote them, and else with 2.
     """
-    from ..._reports.terminal.console import console_for, say, show_section
+    from ..._reports.console import console_for, say
     from ..._settings.starter import write_starter
 
     console, progress = console_for(sys.stdout), console_for(sys.stderr)
@@ -47,7 +47,9 @@ def init() -> int:
     say(console, f"Wrote {' and '.join(files)}.", "bold green")
     for remark in remarks:
         say(console, remark, indent=2)
-    show_section(console, "Read them, commit them, and then", _NEXT)
+    console.print()
+    say(console, "Read them, commit them, and then", "bold")
+    say(console, "\n".join(_NEXT), indent=2)
     return PASSED
 
 
@@ -87,7 +89,7 @@ def verify(
     2 on bad input or if there is no change.
     """
     out = reserve_stdout()
-    from ..._reports.terminal.console import warn
+    from ..._reports.console import warn
     from ..._settings.base import base_of_commit
     from ..._settings.change import Change
     from ..._settings.covered import last_covered, note_base, note_pass, note_refusal

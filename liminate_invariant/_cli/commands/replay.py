@@ -17,7 +17,7 @@ from ..options.sources import SelectionFlags
 if TYPE_CHECKING:
     from ..._models.replays import Replay
     from ..._models.result import InvariantResult
-    from ..._reports.terminal.replay import ReplayTotals
+    from ..._reports.replay import ReplayTotals
     from ..._storage.batch_entries import BatchEntry
 
 
@@ -44,8 +44,9 @@ def replay(
 
     Exits with 0 if none changes, 1 if one does, and 2 on bad input.
     """
-    from ..._reports.terminal.console import as_json, console_for, warn
-    from ..._reports.terminal.replay import show_replay
+    from ..._reports import terminal
+    from ..._reports.console import as_json, console_for, warn
+    from ..._reports.replay import describe_replay, describe_replays
     from ..._settings.files import read_lines
     from ..._settings.replaying import replayer
     from ..._settings.results import join_lines, parse_result, read_entries
@@ -59,7 +60,7 @@ def replay(
         if json:
             sys.stdout.write(as_json(totals.as_data()))
         else:
-            totals.show(console)
+            terminal.show(console, describe_replays(totals))
         return NOT_PASSED if totals.claims or totals.now_fail or totals.now_pass else PASSED
 
     if not isinstance(source, Path) or selection != Selection():
@@ -76,15 +77,15 @@ def replay(
     if json:
         sys.stdout.write(as_json(found.model_dump(mode="json")))
     else:
-        show_replay(console, found, result.total_cycles)
+        terminal.show(console, describe_replay(found, result.total_cycles))
     return NOT_PASSED if found.changes or found.converged != found.converged_before else PASSED
 
 
 def _over_runs(
     results: "Iterable[InvariantResult]", judge: "Callable[[InvariantResult], Replay]"
 ) -> "ReplayTotals":
-    from ..._reports.terminal.console import warn
-    from ..._reports.terminal.replay import ReplayedRun, ReplayTotals
+    from ..._reports.console import warn
+    from ..._reports.replay import ReplayedRun, ReplayTotals
 
     totals, unfinished = ReplayTotals(), 0
     for result in results:
@@ -109,7 +110,7 @@ def _over_batch(
     entries: "Iterable[BatchEntry]", judge: "Callable[[InvariantResult], Replay]", file: Path
 ) -> "ReplayTotals":
     # A batch that was stopped may hold two lines for one job, of which the last counts.
-    from ..._reports.terminal.replay import ReplayedRun, ReplayTotals
+    from ..._reports.replay import ReplayedRun, ReplayTotals
     from ..._settings.files import name_of
 
     latest: dict[str | int, ReplayedRun | None] = {}

@@ -2,8 +2,8 @@
 
 import contextlib
 import itertools
-import json
 import sys
+from json import dumps
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +20,7 @@ from ..options.sources import SelectionFlags, SourceFlags, read_age
 JsonFlag = Annotated[bool, option("--json", "", "Print JSON.")]
 
 _LISTED = 50
+_MOST_ROWS = 20
 
 
 def list_runs(
@@ -31,8 +32,9 @@ def list_runs(
     as_json: Annotated[bool, option("--json", "", "Print JSON Lines.")] = False,
 ) -> int:
     """List runs, newest first."""
-    from ..._reports.terminal.console import console_for, say, warn
-    from ..._reports.terminal.runs import list_row, show_list, summary_of
+    from ..._reports import terminal
+    from ..._reports.console import console_for, say, warn
+    from ..._reports.runs.listing import describe_list, summary_of
     from ..._settings.sources import read_runs
 
     if limit is not None:
@@ -40,13 +42,12 @@ def list_runs(
     found = read_runs(source_flags.find(), selection_flags.read(), warn)
     if as_json:
         for result in itertools.islice(found, limit):
-            print(no_ci_commands_in_json(json.dumps(summary_of(result))))
+            print(no_ci_commands_in_json(dumps(summary_of(result))))
         return PASSED
     console = console_for(sys.stdout)
-    if rows := [list_row(result) for result in itertools.islice(found, limit or _LISTED)]:
-        show_list(console, rows)
-    else:
-        say(console, "There is no such run.")
+    if not console.is_terminal:  # An id that is folded cannot be searched for, or copied.
+        console.width = 1_000
+    terminal.show(console, describe_list(itertools.islice(found, limit or _LISTED)))
     if next(found, None) is not None:
         say(console, "There are more. Raise --limit to see them.")
     return PASSED
@@ -56,15 +57,15 @@ def show(
     source_flags: SourceFlags,
     run_id: Annotated[str, typer.Argument(metavar="ID", help="As `runs list` shows it.")],
     formats: FormatFlags,
-    as_json: JsonFlag = False,
+    json: JsonFlag = False,
 ) -> int:
     """Show one run. Exits with 0 whatever its verdict."""
+    from ..._reports import terminal
+    from ..._reports.console import as_json, console_for, warn
     from ..._reports.run import describe_run
-    from ..._reports.terminal import console as terminal
-    from ..._reports.terminal.runs import show_run
     from ..._settings.sources import Selection, read_runs
 
-    if as_json and formats.prints:
+    if json and formats.prints:
         raise InputError("two formats would go to one place. Give each its own file.")
     sources = source_flags.find()
     formats.check(source_flags.files(sources))
@@ -72,16 +73,16 @@ def show(
         with contextlib.closing(store):
             result = run_until_stopped(lambda: store.result(run_id))
     else:
-        runs = read_runs(sources, Selection(), terminal.warn)
+        runs = read_runs(sources, Selection(), warn)
         if (match := next((run for run in runs if run.run_id == run_id), None)) is None:
             raise InputError(f"there is no run {run_id!r}.\nhint: `runs list` shows the ids.")
         result = match
     if formats.targets:
         formats.write(describe_run(result))
-    if as_json:
-        sys.stdout.write(terminal.as_json(result.model_dump(mode="json")))
+    if json:
+        sys.stdout.write(as_json(result.model_dump(mode="json")))
     elif not formats.targets:
-        show_run(terminal.console_for(sys.stdout), result)
+        terminal.show(console_for(sys.stdout), describe_run(result))
     return PASSED
 
 
@@ -90,21 +91,22 @@ def stats(
     selection_flags: SelectionFlags,
     by: Annotated[str | None, option("--by", "TAG", "Compare the values of this tag.")] = None,
     html: Annotated[Path | None, option("--html", "OUT", "Write one self-contained page.")] = None,
-    as_json: JsonFlag = False,
+    json: JsonFlag = False,
 ) -> int:
     """Say which claims fail most, what is flaky, which rules block, and whether a change helped."""
+    from ..._reports import terminal
+    from ..._reports.console import as_json, console_for, warn
     from ..._reports.runs.page import Page
+    from ..._reports.runs.stats import describe_stats
     from ..._reports.runs.totals import Totals
-    from ..._reports.terminal import console as terminal
-    from ..._reports.terminal.runs import show_stats
     from ..._settings.sources import read_runs
 
     sources, formats = source_flags.find(), FormatFlags(html)
-    if as_json and formats.prints:
+    if json and formats.prints:
         raise InputError("two formats would go to one place. Give each its own file.")
     formats.check(source_flags.files(sources))
     totals, page = Totals(by), Page()
-    for result in read_runs(sources, selection_flags.read(), terminal.warn):
+    for result in read_runs(sources, selection_flags.read(), warn):
         totals.add(result)
         if html:
             page.add(result)
@@ -115,10 +117,10 @@ def stats(
         raise InputError(f"--by: no finished run has the tag {by!r}.{hint}")
     if html:
         write_report(html, page.html(data, str(selection_flags)))
-    if as_json:
-        sys.stdout.write(terminal.as_json(data))
+    if json:
+        sys.stdout.write(as_json(data))
     elif not html:
-        show_stats(terminal.console_for(sys.stdout), data)
+        terminal.show(console_for(sys.stdout), describe_stats(data, _MOST_ROWS))
     return PASSED
 
 

@@ -27,7 +27,7 @@ class LogFlags:
 
     def warn(self, message: str) -> None:
         """Say something that must not go unsaid, whatever form standard error has."""
-        from ..._reports.terminal.console import warn
+        from ..._reports.console import warn
 
         if self.log_json:
             import structlog

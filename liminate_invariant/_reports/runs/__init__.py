@@ -1,7 +1,8 @@
-"""Many runs at once: what `runs stats` counts, and how it is shown.
+"""Many runs at once: what `runs list` and `runs stats` say.
 
 totals       counts runs as they stream by, and gives the figures that `--json` prints
 comparison   tells a real difference between groups of runs from noise
-tables       puts those figures into words, for the terminal and the page alike
+stats        describes those figures as a `Document`
+listing      describes a list of runs
 page         the page, with its trend and its failing runs
 """

@@ -13,11 +13,11 @@ from ..._models.result import InvariantResult, began, standing_of
 from ..._models.values import brief
 from ..._support.text import count, one_line
 from ..document import Document, Note, Section, non_empty
-from ..review import open_review
+from ..facts import tags_of, when_of
 from ..run import describe_run
-from ..waiting import name_of
 from ..writers import render
-from .tables import headline, percent, tables
+from .listing import why_not
+from .stats import describe_stats, percent
 from .totals import STANDINGS
 
 _MOST_FAILING = 25
@@ -56,23 +56,25 @@ class Page:
         standing = standing_of(result)
         self._minutes[int(began(result).timestamp() // 60), standing] += 1
         if standing == "not converged" and len(self._failing) < _MOST_FAILING:
-            tags = [one_line(f"{name}={value}", 80) for name, value in result.tags.items()]
-            when, report = when_of(result), describe_run(result)
-            entry = _Failing(result.run_id, when, tags, why_not(result), report, _samples(result))
+            entry = _Failing(
+                run_id=result.run_id,
+                when=when_of(result),
+                tags=tags_of(result),
+                why=why_not(result),
+                report=describe_run(result),
+                samples=_samples(result),
+            )
             self._failing.append(entry)
 
     def html(self, data: dict[str, Any], selection: str) -> str:
         """`selection` says which runs were asked for, if not all."""
-        script = (
-            files(__package__.rpartition(".")[0]).joinpath("templates/runs.js").read_text("utf-8")
-        )
+        templates = files(__package__.rpartition(".")[0]) / "templates"
+        script = (templates / "runs.js").read_text("utf-8")
         step, bars = self._trend()
         return render(
             "runs.html",
-            head=headline(data),
+            report=describe_stats(data, _MOST_ROWS),
             selection=selection,
-            tables=tables(data),
-            most_rows=_MOST_ROWS,
             step=step,
             bars=bars,
             standings=STANDINGS,
@@ -86,59 +88,64 @@ class Page:
         if not self._minutes:
             return "", []
         first, last = min(self._minutes)[0], max(self._minutes)[0]
-        years = ((365 * _DAY * n, f"{365 * n:,} days") for n in itertools.count(1))
-        size, step = next(
-            (size, step)
-            for size, step in itertools.chain(_STEPS, years)
-            if last // size - first // size < _MOST_BARS
-        )
+        size, step = _step_between(first, last)
         totals: Counter[tuple[int, str]] = Counter()
         for (minute, standing), number in self._minutes.items():
             totals[minute // size, standing] += number
         bars = []
         for slot in range(first // size, last // size + 1):
-            start = datetime.fromtimestamp(max(slot * size, first if size > _DAY else 0) * 60, UTC)
+            minute = slot * size
+            if size > _DAY:  # Such a slot begins on no natural date, so it says when the runs do.
+                minute = max(minute, first)
+            start = datetime.fromtimestamp(minute * 60, UTC)
+            when = f"{start:%Y-%m-%d}" if size >= _DAY else f"{start:%Y-%m-%d %H:%M}"
             counts = [totals[slot, standing] for standing in STANDINGS]
             text = count(sum(counts), "run")
-            text += f", {percent(counts[0] / sum(counts))} converged" if any(counts) else ""
-            bars.append(
-                _Bar(f"{start:%Y-%m-%d %H:%M}"[: 10 if size >= _DAY else None], counts, text)
-            )
+            if any(counts):
+                text += f", {percent(totals[slot, 'converged'] / sum(counts))} converged"
+            bars.append(_Bar(when, counts, text))
         return step, bars
 
 
-def when_of(result: InvariantResult) -> str:
-    return f"{began(result):%Y-%m-%d %H:%M:%S}" if result.started_at else str(result.run_date)
+def _step_between(first: int, last: int) -> tuple[int, str]:
+    """The minutes and the name of the shortest step that gives few enough bars."""
 
+    def fits(size: int) -> bool:
+        return last // size - first // size < _MOST_BARS
 
-def why_not(result: InvariantResult) -> str:
-    """The first thing that kept a finished run from converging, on one line."""
-    reasons = [str(result.error)] if result.error else []
-    reasons += [f"{c.name} ({(c.cause or '').replace('_', ' ')})" for c in result.escalated]
-    reasons += [failure["message"] for failure in result.effect_failures]
-    if result.waiting:
-        reasons.append(f"waits for approval: {', '.join(map(name_of, result.waiting))}")
-    if review := open_review(result):
-        reasons.append(f"needs a person: {', '.join(edit.path for edit in review.edits)}")
-    reasons += [claim.name for claim in result.pending]
-    return one_line(reasons[0]) if reasons and result.finished else ""
+    for size, name in _STEPS:
+        if fits(size):
+            return size, name
+    days = 365
+    while not fits(days * _DAY):
+        days += 365
+    return days * _DAY, f"{days:,} days"
 
 
 def _samples(result: InvariantResult) -> list[Section]:
-    notes = [
-        Note(f"Cycle {report.cycle}", name, _values(samples))
-        for report in result.history
-        for name, samples in report.samples.items()
-        if samples
-    ]
+    notes = []
+    for report in result.history:
+        for name, samples in report.samples.items():
+            if samples:
+                notes.append(Note(f"Cycle {report.cycle}", name, _values(samples)))
     left_out = len(notes[:-_MOST_SAMPLES])
     return non_empty(Section("Samples", notes[-_MOST_SAMPLES:], left_out=left_out))
 
 
 def _values(samples: list[Sample]) -> str:
-    texts = (
-        one_line(str(s.error)) if s.error else "pending" if s.pending else brief(s.value)
-        for s in samples
-    )
-    runs = [(text, len(list(same))) for text, same in itertools.groupby(texts)]
-    return one_line(", ".join(t if n == 1 else f"{t} ({n} times)" for t, n in runs), 1_000)
+    parts = []
+    for text, same in itertools.groupby(map(_sample_text, samples)):
+        times = len(list(same))
+        if times == 1:
+            parts.append(text)
+        else:
+            parts.append(f"{text} ({times} times)")
+    return one_line(", ".join(parts), 1_000)
+
+
+def _sample_text(sample: Sample) -> str:
+    if sample.error:
+        return one_line(str(sample.error))
+    if sample.pending:
+        return "pending"
+    return brief(sample.value)

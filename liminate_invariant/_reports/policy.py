@@ -1,22 +1,29 @@
-"""A policy file on a terminal: how `check` reads it."""
+"""Describes a policy file as `check` reads it."""
 
 from typing import Any
 
-from rich.console import Console
-
-from .console import say, show_section
+from .document import Document, Headline, Note, Section, non_empty
 
 
-def show_policy(console: Console, report: dict[str, Any]) -> None:
-    allowed = ", ".join(report["allow"]) or "none"
-    say(console, f"Tools that are allowed without a rule: {allowed}")
+def describe_policy_check(data: dict[str, Any]) -> Document:
+    """`data` is what `check --json` prints."""
+    allowed = ", ".join(data["allow"]) or "none"
+    general = [Note("Tools that are allowed without a rule", allowed)]
     for key in ("session_timeout", "approval_timeout"):
-        if report[key] is not None:
-            say(console, f"{key}: {report[key]:g} s")
-    for name, tool in report["tools"].items():
-        show_section(console, name, _lines(tool) or ["no rule"])
-    for name, tool in report["tools"].items():
-        show_section(console, f"No call of {name} can satisfy these rules", tool["conflict"])
+        if data[key] is not None:
+            general.append(Note(key, text=f"{data[key]:g} s"))
+    tools, conflicts = [], []
+    for name, tool in data["tools"].items():
+        tools.append(Note("", name, points=tuple(_lines(tool)) or ("no rule",)))
+        if tool["conflict"]:
+            heading = f"No call of {name} can satisfy these rules"
+            conflicts.append(Note("", heading, points=tuple(tool["conflict"])))
+    sections = non_empty(
+        Section("Policy", general),
+        Section("Tools", tools, is_whole=True),
+        Section("Conflicts", conflicts, "bad", is_whole=True),
+    )
+    return Document("check", Headline("none", "Policy", ""), sections=sections)
 
 
 def _lines(tool: dict[str, Any]) -> list[str]:
