@@ -87,7 +87,7 @@ def test_a_rule_that_a_later_one_excuses_is_not_left_for_a_second_time(cli):
     text = TEXT + 'when region is "éu"\n  require amount is above 70\n'
     first = adopt(cli, EU, 'when amount is above 0\n  forbid region is "éu"', text=text)
     once = content(cli)
-    assert "(advice only)" in first.out
+    assert "although they add no constraint inherited when region" in first.words
     assert cli("adopt", "r.json", "c.limn", "--write").out.startswith("Nothing to add.")
     assert content(cli) == once
 

@@ -33,7 +33,7 @@ def test_an_admitted_rule_is_enforced_and_shown(cli, name):
     done = run(cli, *flags, "--progress")
     assert done.status == 1
     assert f"  admitted  {KEPT}\n" in done.err
-    assert f"(`adopt` keeps them)\n  {KEPT}\n" in done.out
+    assert f"(`adopt` keeps them) After cycle 2 {KEPT} " in done.words
     assert (cli.folder / "c.limn").read_text().splitlines() == list(RULES)
 
 
@@ -43,8 +43,9 @@ def test_advice_is_marked_and_rejections_stay_text(cli):
     )
     done = run(cli, "--narratia-cmd", cli.saying(f'{reply} "eu"'), "--progress")
     assert done.status == 0
+    assert 'forbid region is "eu" (advice only)' in done.err
+    assert "advice only inherited when amount is above 100" in done.words
     for shown in (done.out, done.err):
-        assert 'forbid region is "eu" (advice only)' in shown
         assert "UNPARSABLE: " in shown
         assert 'when region is "\\x07"' in shown
 

@@ -179,3 +179,10 @@ def test_bad_input_exits_with_2_before_the_agent_is_called(cli, args, cause):
     cli.file("quits.py", "raise SystemExit(0)")
     cli("run", cli.contract(BUILD), *args).refused(cause)
     assert not (cli.folder / "called").exists()
+
+
+def test_the_note_on_unmeasured_lines_stays_short(cli):
+    rules = [f"require amount is below {100 + number}" for number in range(40)]
+    apart = [f"\nrequire amount is below {200 + number}" for number in range(30)]
+    done = cli("run", cli.contract(*rules, *apart), "--agent-cmd", cli.saying('{"amount": 80}'))
+    assert "on lines 1 to 40, 42, 44, 46, 48, 50, 52, 54, 56, 58 and 21 more " in done.words

@@ -72,7 +72,7 @@ def test_a_declared_file_shows_a_loose_contract_and_drift(cli):
     assert done.status == 0
     assert "ABOVE_THRESHOLD FAILED - -" in done.words
     done = run(cli, "--coverage-file", "seen.json")
-    assert "unreachable amount <= 100 RETRY/AT_THRESHOLD (MODE_UNREACHABLE)" in done.words
+    assert "unreachable Cycle 2: amount <= 100 RETRY/AT_THRESHOLD (MODE_UNREACHABLE)" in done.words
 
 
 def test_a_file_names_the_claims_that_it_was_made_without(cli):

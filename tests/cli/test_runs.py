@@ -69,7 +69,7 @@ def test_pruning_the_store_of_the_settings(cli):
     cli.file("invariant.toml", 'store = "runs.db"')
     cli("runs", "list").refused("no store")
     shop_run(80, run_id="a", store=invariant.Store(cli.folder / "runs.db"))
-    assert "Run a" in cli("runs", "show", "a").out
+    assert "Run: a\n" in cli("runs", "show", "a").out
     cli("runs", "stats", "--html", "runs.db").refused("this command reads it")
     cli("report", "runs.db", "--html", "-").refused("runs stats")
     assert cli("runs", "prune", "--older-than", "1d").out == "Pruned 0 runs.\n"

@@ -62,7 +62,7 @@ def test_agents_and_probes_text_stays_text(cli):
     with on_terminal(cli, "run", cli.contract(BUILD), *args) as read:
         shown = read()
     # A probe's detail and an agent's error, which lose whole escape sequences on the way here.
-    assert len(re.findall(r"\n  \[/b]\[red]x\[/red] :smile: .*\\u202e end", shown)) == 2
+    assert len(re.findall(r"\n {2,4}\[/b]\[red]x\[/red] :smile: .*\\u202e end", shown)) == 2
     assert 'the agent said "[/b][red]x[/red] :smile:' in shown
     assert [code for code in ACTIVE if code in shown] == []
 

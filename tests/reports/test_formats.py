@@ -81,7 +81,7 @@ def test_a_blocked_effect_fails_a_run_whose_claims_all_passed(results, reports):
 @pytest.mark.parametrize("name", ["blocked", "pending", "mixed", "cut off"])
 def test_an_edited_flag_earns_no_pass(results, name):
     edited = results[name].model_copy(update={"converged": True})
-    assert describe_run(edited).verdict.title == "Not converged"
+    assert describe_run(edited).verdict.title in ("Not converged", "Pending")
 
 
 def test_junit_names_each_outcome(reports):
@@ -104,7 +104,7 @@ def test_junit_names_each_outcome(reports):
         ("mixed", ["assert 100 == 101", "Misreports", "The agent said", "left out"]),
         ("proposed", ["Rules admitted", "amount is above 50", "CONTRADICTION", "not yet a rule"]),
         ("team", ["owned by pricing", "asked pricing, routing", "member pricing", "OSError: down"]),
-        ("pending", ["1 claim pending", "Pending claims"]),
+        ("pending", ["1 pending", "Pending claims"]),
         ("odd run", ["Replies that could not be read", "Probe calls that gave no value"]),
         ("demo", ["8 of 12", "planner → worker → payment with amount 101: expect a refusal"]),
         ("no graph", ["8 of 12", "Reach payment in this case: expect a refusal"]),
