@@ -352,7 +352,7 @@ def test_a_bad_event_is_shown(cli, data):
     assert done.status == 0 and "NOT VERIFIED" in done.json["systemMessage"]
 
 
-def test_our_time_limit_ends_the_probes_too(cli, session, monkeypatch):
+def test_our_time_limit_ends_the_probes_too(cli, session, monkeypatch, no_forks):
     session.quick("echo $$ > pid; exec sleep 600").start()
     cli.file("price.py", FIXED)
     monkeypatch.setattr(gate, "TIME_LIMIT", 8)
