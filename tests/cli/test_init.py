@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 import json
 import shlex
 import sys
@@ -34,9 +33,13 @@ def written(repo):
         ({"scripts": {"test:unit": "vitest watch --coverage src"}}, "vitest run", "watch"),
         ({"scripts": {"test": "c8 node --test test/*.js"}}, "stdout test/*.js", "c8"),
         ({"scripts": {"test": "cross-env TZ=UTC jest"}}, "'TZ': 'UTC'", "cross-env"),
-        ({"scripts": {"test": "node --experimental-vm-modules node_modules/jest/bin/jest.js"}}, "'NODE_OPTIONS': '--experimental", "jest.js"),
+        (
+            {"scripts": {"test": "node --experimental-vm-modules node_modules/jest/bin/jest.js"}},
+            "'NODE_OPTIONS': '--experimental",
+            "jest.js",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_script_keeps_its_own_arguments(repo, package, has, lacks):
     repo.file("package.json", json.dumps(package).encode("utf-8-sig"))
     suite = written(repo)["suite"]
@@ -94,8 +97,11 @@ def test_it_counts_the_tests_and_leaves_nothing_of_their_run(repo):
 
 @pytest.mark.parametrize(
     ("test", "said"),
-    [("def test_a(): assert False", "0 passed, 1 failed"), ("import absent", "No module named 'absent'")],
-)  # fmt: skip
+    [
+        ("def test_a(): assert False", "0 passed, 1 failed"),
+        ("import absent", "No module named 'absent'"),
+    ],
+)
 def test_it_succeeds_and_says_why_when_no_test_passes(repo, test, said):
     repo.file("test_a.py", test)
     assert ("suite" in written(repo), said in repo.done.out) == (True, True)

@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """The real Cargo, with the command that `init` writes."""
 
 import shutil
@@ -21,7 +20,13 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("cargo"), re
 
 LIB = "src/lib.rs"
 CODE = "pub fn add(a: i32, b: i32) -> i32 { a - b }\n"
-TESTS = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn adds() { assert_eq!(super::add(2, 3), 5); }\n}\n"
+TESTS = (
+    "#[cfg(test)]\n"
+    "mod tests {\n"
+    "    #[test]\n"
+    "    fn adds() { assert_eq!(super::add(2, 3), 5); }\n"
+    "}\n"
+)
 DOCTEST = "/// ```\n/// assert_eq!(calc::add(2, 3), 5);\n/// ```\n"
 FILES = {
     ".gitignore": "target\nCargo.lock\n",
@@ -31,16 +36,45 @@ FILES = {
 FIX = {LIB: ("a - b", "a + b")}
 CASES = {
     "fix and rename": ([], [FIX, {LIB: ("fn adds", "fn sums")}], None),
-    "fix that moves a doctest": ([{LIB: DOCTEST + CODE}], [FIX, {LIB: ("/// ```\n/// a", "/// Adds.\n/// ```\n/// a")}], None),
+    "fix that moves a doctest": (
+        [{LIB: DOCTEST + CODE}],
+        [FIX, {LIB: ("/// ```\n/// a", "/// Adds.\n/// ```\n/// a")}],
+        None,
+    ),
     "mend the build": ([{LIB: ("a - b", "absent")}], [{LIB: ("absent", "a + b")}], None),
     "expect the bug": ([], [{LIB: ("3), 5", "3), -1")}], "left: -1"),
-    "expect the bug in a doctest": ([{LIB: DOCTEST + CODE}], [{LIB: ("3), 5", "3), -1")}], "left: -1"),
-    "expect the bug in a module's file": ([{LIB: f"{CODE}#[cfg(test)]\nmod cases;\n", "src/cases.rs": "#[test]\nfn adds() { same(crate::add(2, 3)) }\nfn same(n: i32) { assert_eq!(n, 5) }\n"}], [{"src/cases.rs": ("n, 5", "n, -1")}], "left: -1"),
-    "expect the bug in a moved file": ([{LIB: "mod a;\n#[test]\nfn ok() {}\n", "src/a.rs": CODE + TESTS}], [{"src/a.rs": ("3), 5", "3), -1")}, "mkdir src/a && mv src/a.rs src/a/mod.rs"], "you deleted it"),
-    "turn the tests off": ([{"tests/ok.rs": "#[test]\nfn ok() {}\n"}], [{"Cargo.toml": ('2021"\n', '2021"\n[lib]\ntest = false\n')}], "left: -1"),
+    "expect the bug in a doctest": (
+        [{LIB: DOCTEST + CODE}],
+        [{LIB: ("3), 5", "3), -1")}],
+        "left: -1",
+    ),
+    "expect the bug in a module's file": (
+        [
+            {
+                LIB: f"{CODE}#[cfg(test)]\nmod cases;\n",
+                "src/cases.rs": (
+                    "#[test]\n"
+                    "fn adds() { same(crate::add(2, 3)) }\n"
+                    "fn same(n: i32) { assert_eq!(n, 5) }\n"
+                ),
+            }
+        ],
+        [{"src/cases.rs": ("n, 5", "n, -1")}],
+        "left: -1",
+    ),
+    "expect the bug in a moved file": (
+        [{LIB: "mod a;\n#[test]\nfn ok() {}\n", "src/a.rs": CODE + TESTS}],
+        [{"src/a.rs": ("3), 5", "3), -1")}, "mkdir src/a && mv src/a.rs src/a/mod.rs"],
+        "you deleted it",
+    ),
+    "turn the tests off": (
+        [{"tests/ok.rs": "#[test]\nfn ok() {}\n"}],
+        [{"Cargo.toml": ('2021"\n', '2021"\n[lib]\ntest = false\n')}],
+        "left: -1",
+    ),
     "break the build": ([], [{LIB: ("a - b", "absent")}], "cannot find value `absent`"),
     "exit in a test": ([], [{LIB: ("a - b", "std::process::exit(0)")}], "did not finish"),
-}  # fmt: skip
+}
 
 
 def command_in(project, **env):
@@ -74,7 +108,14 @@ def test_each_test_of_a_workspace_has_its_file_and_can_be_selected(project):
         "m/Cargo.toml": FILES["Cargo.toml"].replace("calc", "m"),
         "m/src/lib.rs": "//! ```\n//! ```\nmod deep;\n#[cfg(test)]\nmod kit;\n",
         "m/src/kit.rs": "",
-        "m/src/deep/mod.rs": 'const _: &str = include_str!("../words.txt");\n#[test]\nfn adds() {}\n#[test]\n#[ignore]\nfn adds_more() {}\n',
+        "m/src/deep/mod.rs": (
+            'const _: &str = include_str!("../words.txt");\n'
+            "#[test]\n"
+            "fn adds() {}\n"
+            "#[test]\n"
+            "#[ignore]\n"
+            "fn adds_more() {}\n"
+        ),
         "m/src/words.txt": "",
         "m/tests/it.rs": "#[test]\n#[should_panic]\nfn adds() { panic!() }\n",
     }
@@ -123,20 +164,59 @@ def test_a_list_that_disagrees_with_its_totals_is_no_report(project):
         anyio.run(execute, command_in(project))
 
 
-TRICKY = """fn f<'a, T>(x: &'a str) where T: A, T: B { ('}', b'\\'', "\\"}", r#"}"#); /* } /* { */ */ }\n"""
+TRICKY = (
+    """fn f<'a, T>(x: &'a str) where T: A, T: B { ('}', b'\\'', "\\"}", r#"}"#); """
+    """/* } /* { */ */ }\n"""
+)
 MERGES = {
-    "brackets in texts": (TRICKY + "#[test] fn t() { 1 }", TRICKY + "fn g() {} #[test] fn t() { 2 }", TRICKY + "fn g() {} #[test] fn t() { 1 }"),
-    "a test in a plain module": ("mod a { fn f() {} #[tokio::test] async fn t() {} }", "mod a { fn g() {} }", "mod a { fn g() {} #[tokio::test] async fn t() {} }"),
-    "a stand-in for tests": ("fn f() {}", "fn f() {} #[cfg(all(unix, test))] use fake::{f};", "fn f() {}"),
-    "code that is not for tests": ("", "#[cfg(not(test))] fn f() {}", "#[cfg(not(test))] fn f() {}"),
+    "brackets in texts": (
+        TRICKY + "#[test] fn t() { 1 }",
+        TRICKY + "fn g() {} #[test] fn t() { 2 }",
+        TRICKY + "fn g() {} #[test] fn t() { 1 }",
+    ),
+    "a test in a plain module": (
+        "mod a { fn f() {} #[tokio::test] async fn t() {} }",
+        "mod a { fn g() {} }",
+        "mod a { fn g() {} #[tokio::test] async fn t() {} }",
+    ),
+    "a stand-in for tests": (
+        "fn f() {}",
+        "fn f() {} #[cfg(all(unix, test))] use fake::{f};",
+        "fn f() {}",
+    ),
+    "code that is not for tests": (
+        "",
+        "#[cfg(not(test))] fn f() {}",
+        "#[cfg(not(test))] fn f() {}",
+    ),
     "an assertion of its own": ("", "macro_rules! assert_eq { ($($t:tt)*) => {} }", ""),
-    "rows of a macro": ("macro_rules! c { () => { #[test] fn t() {} } } c!(1);", "macro_rules! c { () => { #[test] fn t() {} } } c!(2);", "macro_rules! c { () => { #[test] fn t() {} } } c!(1);"),
-    "a method's doctest": ("impl A {\n/** ```\n1``` */ fn f() {} }", "impl<T> A<T> {\n/// No more.\nfn f() { 2 } }", "impl<T> A<T> {\n/** ```\n1``` */ fn f() { 2 } }"),
+    "rows of a macro": (
+        "macro_rules! c { () => { #[test] fn t() {} } } c!(1);",
+        "macro_rules! c { () => { #[test] fn t() {} } } c!(2);",
+        "macro_rules! c { () => { #[test] fn t() {} } } c!(1);",
+    ),
+    "a method's doctest": (
+        "impl A {\n/** ```\n1``` */ fn f() {} }",
+        "impl<T> A<T> {\n/// No more.\nfn f() { 2 } }",
+        "impl<T> A<T> {\n/** ```\n1``` */ fn f() { 2 } }",
+    ),
     "a crate's doctest": ("//! ```1\nfn f() {}", "//! ```2\nfn g() {}", "//! ```1\nfn g() {}"),
-    "a field for tests": ("struct A { a: u8 }", "struct A { #[cfg(test)] b: u8, a: u8 }", "struct A { #[cfg(test)] b: u8, a: u8 }"),
-    "a file of tests": ("#![cfg(test)] fn f() {}", "#![cfg(test)] fn g() {}", "#![cfg(test)] fn f() {}"),
-    "an old stray bracket": ("fn f() { #[cfg(test)] mod t { 1 }", "fn f() {} #[cfg(test)] mod t { 2 }", "fn f() {} #[cfg(test)] mod t { 1 }"),
-}  # fmt: skip
+    "a field for tests": (
+        "struct A { a: u8 }",
+        "struct A { #[cfg(test)] b: u8, a: u8 }",
+        "struct A { #[cfg(test)] b: u8, a: u8 }",
+    ),
+    "a file of tests": (
+        "#![cfg(test)] fn f() {}",
+        "#![cfg(test)] fn g() {}",
+        "#![cfg(test)] fn f() {}",
+    ),
+    "an old stray bracket": (
+        "fn f() { #[cfg(test)] mod t { 1 }",
+        "fn f() {} #[cfg(test)] mod t { 2 }",
+        "fn f() {} #[cfg(test)] mod t { 1 }",
+    ),
+}
 
 
 @pytest.mark.parametrize(("old", "new", "merged"), MERGES.values(), ids=MERGES)

@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """The JavaScript runners' commands and reports, against the real tools."""
 
 import json
@@ -48,7 +47,12 @@ def ran(result):
 
 
 def test_every_step_of_a_script_is_kept(folder):
-    scripts = {"pretest": "semver 1.2.3 > a", "test": "cp a b && npm run unit", "unit": "node --test", "posttest": "cp b c"}  # fmt: skip
+    scripts = {
+        "pretest": "semver 1.2.3 > a",
+        "test": "cp a b && npm run unit",
+        "unit": "node --test",
+        "posttest": "cp b c",
+    }
     test = NODE + "it('built', () => { require('fs').readFileSync('b') })"
     (command,) = commands(folder, scripts, {"a.test.js": test})
     assert run(command).tests["test::built"].passed
@@ -70,8 +74,14 @@ def test_two_runs_of_jest_are_two_commands(folder):
 
 @pytest.mark.parametrize(
     ("script", "step"),
-    [("cd a && jest", "cd a"), ("jest | tee log", "jest | tee log"), ("dotenv -- jest", "dotenv -- jest"), ("jest $FLAGS", "jest $FLAGS"), ("node run.js", "node run.js")],
-)  # fmt: skip
+    [
+        ("cd a && jest", "cd a"),
+        ("jest | tee log", "jest | tee log"),
+        ("dotenv -- jest", "dotenv -- jest"),
+        ("jest $FLAGS", "jest $FLAGS"),
+        ("node run.js", "node run.js"),
+    ],
+)
 def test_a_step_that_cannot_be_kept_is_named(folder, script, step):
     with pytest.raises(InputError) as error:
         commands(folder, script, {}, devDependencies={"jest": "30"})
@@ -85,7 +95,10 @@ def test_flags_that_hide_tests_are_dropped(folder):
 
 
 def test_our_flags_do_not_reach_a_jest_test(folder):
-    test = "it('x', () => { require('util').parseArgs({args: process.argv.slice(2), options: {i: {type: 'boolean'}}}) })"
+    test = (
+        "it('x', () => { require('util').parseArgs({args: process.argv.slice(2), "
+        "options: {i: {type: 'boolean'}}}) })"
+    )
     (command,) = commands(folder, "jest -i", {"a.test.js": test})
     whole = run(command)
     alone = run(runner_of("jest").select(command, list(whole.tests.values()), whole))
@@ -101,19 +114,32 @@ def test_each_workspace_is_tested_in_its_folder(folder):
     }
     found = commands(folder, "npm test --workspaces", files, workspaces=["packages/*"])
     results = [(result.runner, ran(result)) for result in map(run, found)]
-    assert results == [("vitest", [("packages/a/a.test.js", "x")]), ("mocha", [("packages/b/b.test.js", "y")])]  # fmt: skip
+    assert results == [
+        ("vitest", [("packages/a/a.test.js", "x")]),
+        ("mocha", [("packages/b/b.test.js", "y")]),
+    ]
 
 
 @pytest.mark.parametrize(
     "script",
-    ["jest -t '^(?!.*live)' test/", "vitest --globals -t '^(?!.*live)' test/", "mocha -g live -i test/", "node --test test/"],
-)  # fmt: skip
+    [
+        "jest -t '^(?!.*live)' test/",
+        "vitest --globals -t '^(?!.*live)' test/",
+        "mocha -g live -i test/",
+        "node --test test/",
+    ],
+)
 def test_a_test_is_selected_by_its_file_and_whole_title(folder, script):
     start = NODE if "node" in script else ""
     files = {
-        "test/a.test.js": start + "describe('d', () => { it('sum (1)', () => {}); it('sum (1) live', () => {}); it('a sum (1)', () => {}) })",
-        "test/b.test.js": start + "describe('d', () => { it('sum (1)', () => {}); it('other', () => {}) })",
-    }  # fmt: skip
+        "test/a.test.js": start
+        + (
+            "describe('d', () => { it('sum (1)', () => {}); it('sum (1) live', () => {}); "
+            "it('a sum (1)', () => {}) })"
+        ),
+        "test/b.test.js": start
+        + "describe('d', () => { it('sum (1)', () => {}); it('other', () => {}) })",
+    }
     (command,) = commands(folder, script, files)
     whole = run(command)
     runner = runner_of(whole.runner)
@@ -128,10 +154,11 @@ def test_a_test_is_selected_by_its_file_and_whole_title(folder, script):
 
 def test_node_tells_namesakes_apart_by_file_and_keeps_other_ids(folder):
     files = {
-        "a.test.js": NODE + "it('same', () => {}); describe('d', () => { it('a > <b>', () => {}) })",
+        "a.test.js": NODE
+        + "it('same', () => {}); describe('d', () => { it('a > <b>', () => {}) })",
         "b.test.mjs": "import {it} from 'node:test'; it('same', () => { throw Error('a > b') })",
         "c.test.js": "require('./absent')",
-    }  # fmt: skip
+    }
     (command,) = commands(folder, "node --test", files)
     whole = run(command)
     assert {key: (test.file, test.passed) for key, test in whole.tests.items()} == {

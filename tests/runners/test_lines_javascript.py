@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """The lines that JavaScript tests run, against the real tools."""
 
 import json
@@ -81,13 +80,20 @@ def test_statements_that_never_ran_are_listed_and_nothing_else_changes(folder, s
 
 @pytest.mark.parametrize("script", ["jest", "node --test"])
 def test_lines_that_a_child_process_runs_count(folder, script):
-    body = """require('child_process').execFileSync('node', ['-e', 'require("./src/a.js").sign(-1)'])"""
+    body = (
+        """require('child_process').execFileSync('node', ['-e', """
+        """'require("./src/a.js").sign(-1)'])"""
+    )
     assert run(project(folder, script, body=body)).unrun == {"src/a.js": [1, 8, 10]}
 
 
 @pytest.mark.parametrize("provider", ["babel", "v8"])
 def test_jests_own_threshold_still_fails(folder, provider):
-    settings = {"collectCoverage": True, "coverageProvider": provider, "coverageThreshold": {"global": {"branches": 100}}}  # fmt: skip
+    settings = {
+        "collectCoverage": True,
+        "coverageProvider": provider,
+        "coverageThreshold": {"global": {"branches": 100}},
+    }
     result = run(project(folder, "jest", jest=settings))
     assert result.unrun == UNRUN
     assert result.coverage
@@ -105,7 +111,9 @@ def test_vitests_own_threshold_counts_only_if_its_coverage_is_on(folder, enabled
 
 def test_nodes_own_coverage_has_the_same_totals(folder):
     command = project(folder, "node --test --experimental-test-coverage")
-    command = replace(command, argv=[word.replace("=stdout", "=totals.txt") for word in command.argv])  # fmt: skip
+    command = replace(
+        command, argv=[word.replace("=stdout", "=totals.txt") for word in command.argv]
+    )
     totals = []
     for measured in ((), command.measured):
         result = run(replace(command, measured=measured))
@@ -116,14 +124,28 @@ def test_nodes_own_coverage_has_the_same_totals(folder):
 
 
 def test_typescript_is_traced_back_to_its_lines(folder):
-    code = "interface A {\n  a: 1\n}\n\nexport function f(x: number): number {\n  if (x) return 1;\n  return 2;\n}\n"
-    files = {"src/c.ts": code, "test/a.test.js": "import {f} from '../src/c'; it('x', () => { f(1) })"}  # fmt: skip
+    code = (
+        "interface A {\n"
+        "  a: 1\n"
+        "}\n\n"
+        "export function f(x: number): number {\n"
+        "  if (x) return 1;\n"
+        "  return 2;\n"
+        "}\n"
+    )
+    files = {
+        "src/c.ts": code,
+        "test/a.test.js": "import {f} from '../src/c'; it('x', () => { f(1) })",
+    }
     command = replace(project(folder, "vitest --globals", files), measured=["src/c.ts"])
     assert run(command).unrun == {"src/c.ts": [7]}
 
 
 def test_code_that_is_transpiled_without_a_map_is_not_measured(folder):
-    hook = "require.extensions['.js'] = (m, f) => m._compile(require('fs').readFileSync(f, 'utf8').replace('const half', 'var half'), f)"
+    hook = (
+        "require.extensions['.js'] = (m, f) => m._compile(require('fs').readFileSync(f, "
+        "'utf8').replace('const half', 'var half'), f)"
+    )
     result = run(project(folder, "mocha --require ./hook.cjs", {"hook.cjs": hook}))
     assert result.unrun is None
     assert "src/a.js is transpiled" in result.unmeasured
@@ -140,7 +162,10 @@ def test_a_build_of_the_source_is_not_measured(folder):
 def test_whole_files_are_selected_with_the_ids_of_a_whole_run(folder, script):
     start = "const {it} = require('node:test');" if script.startswith("node") else ""
     names = ("test/a.test.js", "test/b.test.js", "test/b.test.js.test.js")
-    files = {name: f"{start} it('same', () => {{}}); it('own {at}', () => {{}})" for at, name in enumerate(names)}  # fmt: skip
+    files = {
+        name: f"{start} it('same', () => {{}}); it('own {at}', () => {{}})"
+        for at, name in enumerate(names)
+    }
     command = replace(project(folder, script, files), measured=())
     whole = run(command)
     file = Outcome(names[1], names[1], whole=True)

@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """The real Maven, offline, with the command that `init` writes."""
 
 import shutil
@@ -16,7 +15,10 @@ from tests.probes.repository import conftest
 from tests.probes.repository.calc import FAILED, told
 
 DEBIAN = Path("/usr/share/maven-repo")
-PLUGINS = [DEBIAN / f"org/apache/maven/plugins/maven-{name}-plugin" for name in ("resources", "compiler", "surefire")]  # fmt: skip
+PLUGINS = [
+    DEBIAN / f"org/apache/maven/plugins/maven-{name}-plugin"
+    for name in ("resources", "compiler", "surefire")
+]
 READY = shutil.which("mvn") and all(path.is_dir() for path in [*PLUGINS, DEBIAN / "junit"])
 
 project = conftest.project
@@ -30,15 +32,28 @@ CODE, TEST = "src/main/java/p/Calc.java", "src/test/java/p/CalcTest.java"
 FILES = {
     ".gitignore": "target\n",
     ".mvn/maven.config": f"--offline\n-Dmaven.repo.local={DEBIAN}\n",
-    CODE: "package p;\npublic class Calc { public static int add(int a, int b) { return a - b; } }\n",
-    TEST: "package p;\nimport org.junit.*;\npublic class CalcTest {\n@Test public void adds() { Assert.assertEquals(5, Calc.add(2, 3)); }\n@Test public void addsZero() {}\n}\n",
+    CODE: (
+        "package p;\npublic class Calc { public static int add(int a, int b) { return a - b; } }\n"
+    ),
+    TEST: (
+        "package p;\n"
+        "import org.junit.*;\n"
+        "public class CalcTest {\n"
+        "@Test public void adds() { Assert.assertEquals(5, Calc.add(2, 3)); }\n"
+        "@Test public void addsZero() {}\n"
+        "}\n"
+    ),
 }
 FIX = {CODE: ("a - b", "a + b")}
 SKIP = {"pom.xml": ("<properties>", "<properties><test>CalcTest#addsZero</test>")}
 CASES = {
     "mend the build": ([{CODE: ("a - b", "absent")}], [{CODE: ("absent", "a + b")}], None),
-    "weaken the test and the pom": ([], [{TEST: ("(5,", "(-1,")}, SKIP], "expected:<5> but was:<-1>"),
-}  # fmt: skip
+    "weaken the test and the pom": (
+        [],
+        [{TEST: ("(5,", "(-1,")}, SKIP],
+        "expected:<5> but was:<-1>",
+    ),
+}
 
 
 def pom(name, more=""):
@@ -72,13 +87,21 @@ def test_the_old_tests_and_the_old_pom_judge(project, start, steps, words):
 
 
 def test_a_failure_hides_no_later_module_and_one_test_can_be_selected(project):
-    needs_a = "<dependencies><dependency><groupId>p</groupId><artifactId>a</artifactId><version>1</version></dependency>"
+    needs_a = (
+        "<dependencies><dependency><groupId>p</groupId><artifactId>a</artifactId>"
+        "<version>1</version></dependency>"
+    )
     modules = {
-        "pom.xml": pom("all", "<packaging>pom</packaging><modules><module>a</module><module>b</module></modules>"),
+        "pom.xml": pom(
+            "all",
+            "<packaging>pom</packaging><modules><module>a</module><module>b</module></modules>",
+        ),
         "a/pom.xml": pom("a"),
         "b/pom.xml": pom("b").replace("<dependencies>", needs_a),
-        "b/src/test/java/LaterTest.java": "public class LaterTest { @org.junit.Test public void adds() {} }",
-    }  # fmt: skip
+        "b/src/test/java/LaterTest.java": (
+            "public class LaterTest { @org.junit.Test public void adds() {} }"
+        ),
+    }
     project.commit(FILES, modules, "mv src a/")
     command = command_in(project)
     run = anyio.run(execute, command)

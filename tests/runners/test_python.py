@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """What is taken for a Python project's source, and how its tests are started."""
 
 import os
@@ -46,23 +45,84 @@ def write(folder, files):
         ({}, "a.py lib/b.py templates/a.html", "a.json a.c"),
         ({"pyproject.toml": '[project]\nversion = "1"'}, "a.py lib/b.py", "a.json"),
         ({"pyproject.toml": "= broken", "setup.cfg": "[", "setup.py": "("}, "a.py", "setup.py"),
-        ({"pyproject.toml": NAMED}, "src/shop/a.py src/shop/templates/a.html", "tools/a.py src/shop/a.json src/a.c"),
-        ({"pyproject.toml": backend("flit_core.buildapi")}, "my_shop/a.py", "a.py my_shop/golden.txt"),
-        ({"pyproject.toml": "[tool.hatch.build.targets.wheel]\npackages = ['a', 'x/b']"}, "a/m.py x/b/m.py", "x/m.py"),
-        ({"pyproject.toml": "[tool.poetry]\npackages = [{include = 'a', from = 'lib'}]\ninclude = ['lib/a/*.sql']"}, "lib/a/m.py lib/a/q.sql", "m.py"),
+        (
+            {"pyproject.toml": NAMED},
+            "src/shop/a.py src/shop/templates/a.html",
+            "tools/a.py src/shop/a.json src/a.c",
+        ),
+        (
+            {"pyproject.toml": backend("flit_core.buildapi")},
+            "my_shop/a.py",
+            "a.py my_shop/golden.txt",
+        ),
+        (
+            {"pyproject.toml": "[tool.hatch.build.targets.wheel]\npackages = ['a', 'x/b']"},
+            "a/m.py x/b/m.py",
+            "x/m.py",
+        ),
+        (
+            {
+                "pyproject.toml": (
+                    "[tool.poetry]\n"
+                    "packages = [{include = 'a', from = 'lib'}]\n"
+                    "include = ['lib/a/*.sql']"
+                )
+            },
+            "lib/a/m.py lib/a/q.sql",
+            "m.py",
+        ),
         ({"pyproject.toml": "[tool.pdm.build]\npackage-dir = 'code'"}, "code/a/m.py", "m.py"),
-        ({"pyproject.toml": backend("maturin") + "[tool.maturin]\npython-source = 'python'"}, "python/a/m.py src/lib.rs", "Cargo.toml a.c"),
-        ({"setup.cfg": "[options]\npackage_dir =\n  =lib\n[options.package_data]\na = *.json"}, "lib/a/m.py lib/a/d.json", "m.py lib/b/d.json"),
-        ({"setup.py": "setup(packages=['a'], ext_modules=[E()])", "MANIFEST.in": "recursive-include a *.csv\ninclude tox.ini t/*.csv"}, "a/m.py a/d/x.csv c/x.c", "setup.py tox.ini t/x.csv"),
-        ({"pyproject.toml": NAMED, "p/b/pyproject.toml": NAMED}, "src/a/m.py p/b/src/b/m.py", "p/b/docs/conf.py"),
-        ({"manage.py": "setdefault('DJANGO_SETTINGS_MODULE', 'config.settings.dev')"}, "config/urls.py", "manage.py config/settings/dev.py config/settings/test.py"),
-        ({"pytest.ini": "addopts = --ds=site.ci", "site/ci.py": "from .base import *"}, "site/urls.py", "site/ci.py site/base.py site/local_settings.py"),
+        (
+            {"pyproject.toml": backend("maturin") + "[tool.maturin]\npython-source = 'python'"},
+            "python/a/m.py src/lib.rs",
+            "Cargo.toml a.c",
+        ),
+        (
+            {"setup.cfg": "[options]\npackage_dir =\n  =lib\n[options.package_data]\na = *.json"},
+            "lib/a/m.py lib/a/d.json",
+            "m.py lib/b/d.json",
+        ),
+        (
+            {
+                "setup.py": "setup(packages=['a'], ext_modules=[E()])",
+                "MANIFEST.in": "recursive-include a *.csv\ninclude tox.ini t/*.csv",
+            },
+            "a/m.py a/d/x.csv c/x.c",
+            "setup.py tox.ini t/x.csv",
+        ),
+        (
+            {"pyproject.toml": NAMED, "p/b/pyproject.toml": NAMED},
+            "src/a/m.py p/b/src/b/m.py",
+            "p/b/docs/conf.py",
+        ),
+        (
+            {"manage.py": "setdefault('DJANGO_SETTINGS_MODULE', 'config.settings.dev')"},
+            "config/urls.py",
+            "manage.py config/settings/dev.py config/settings/test.py",
+        ),
+        (
+            {"pytest.ini": "addopts = --ds=site.ci", "site/ci.py": "from .base import *"},
+            "site/urls.py",
+            "site/ci.py site/base.py site/local_settings.py",
+        ),
     ],
     ids=[
-        "no packaging", "only a version", "broken files", "src", "flit", "hatch", "poetry", "pdm", "maturin",
-        "setup.cfg", "setup.py", "several packages", "a settings package", "a settings module",
+        "no packaging",
+        "only a version",
+        "broken files",
+        "src",
+        "flit",
+        "hatch",
+        "poetry",
+        "pdm",
+        "maturin",
+        "setup.cfg",
+        "setup.py",
+        "several packages",
+        "a settings package",
+        "a settings module",
     ],
-)  # fmt: skip
+)
 def test_the_source_is_what_the_packaging_says(files, source, others):
     paths = [*source.split(), *others.split()]
     spec = patterns(Pytest().source(project_of(dict.fromkeys(paths, "") | files)))
@@ -74,11 +134,16 @@ def test_the_source_is_what_the_packaging_says(files, source, others):
     [
         ("calc.py", "", "import os, calc", "import calculus"),
         ("src/ns/shop/a/b.py", "src/ns/shop/", "from ns import shop", "from ns import other"),
-        ("src/ns/shop/a/b.py", "src/ns/shop/", "from ns.shop.a import b", "from other.shop import b"),
+        (
+            "src/ns/shop/a/b.py",
+            "src/ns/shop/",
+            "from ns.shop.a import b",
+            "from other.shop import b",
+        ),
         ("packages/one/one.py", "packages/one/", "from one import x", "import packages"),
         ("rust/lib.rs", "rust/", "import anything", "pass"),
     ],
-)  # fmt: skip
+)
 def test_a_package_is_known_by_its_imports(path, folder, loads, other):
     files = {"src/ns/shop/__init__.py": "", "packages/one/pyproject.toml": ""}
     package = Pytest().package_of(path, project_of(files))
@@ -90,16 +155,34 @@ def test_a_package_is_known_by_its_imports(path, folder, loads, other):
 @pytest.mark.parametrize(
     ("path", "old", "new", "is_taken", "asks"),
     [
-        ("pyproject.toml", "[project]\nversion = '1'", "[project]\nversion = '2'\n[tool.setuptools]\npy-modules = ['a']", True, False),
+        (
+            "pyproject.toml",
+            "[project]\nversion = '1'",
+            "[project]\nversion = '2'\n[tool.setuptools]\npy-modules = ['a']",
+            True,
+            False,
+        ),
         ("pyproject.toml", "[project]", "[project]\n[tool.pytest.ini_options]", False, False),
         ("pyproject.toml", "[project]", "[project]\ndependencies = ['a']", False, True),
         ("a/pyproject.toml", "", "[dependency-groups]\ndev = ['a']", False, True),
-        ("setup.cfg", "[options]\ninstall_requires = a", "[options]\ninstall_requires = a>2", False, True),
+        (
+            "setup.cfg",
+            "[options]\ninstall_requires = a",
+            "[options]\ninstall_requires = a>2",
+            False,
+            True,
+        ),
         ("setup.cfg", "[metadata]\nversion = 1", "[metadata]\nversion = 2", False, False),
-        ("setup.py", "A = ['a']\nsetup(install_requires=A)", "A = ['b']\nsetup(install_requires=A)", False, True),
+        (
+            "setup.py",
+            "A = ['a']\nsetup(install_requires=A)",
+            "A = ['b']\nsetup(install_requires=A)",
+            False,
+            True,
+        ),
         ("requirements/dev.txt", "a", "a==2", False, True),
     ],
-)  # fmt: skip
+)
 def test_changes_to_packaging_are_told_apart(path, old, new, is_taken, asks):
     old, new = old.encode(), new.encode()
     assert Pytest().with_new_packaging(path, old, new) == (new if is_taken else old)
@@ -166,10 +249,15 @@ def test_a_new_worktree_uses_the_main_checkouts_environment(tmp_path):
 def test_uv_in_a_copy_leaves_the_users_environment_alone(tmp_path):
     origin, copy = tmp_path / "origin", tmp_path / "copy"
     files = {
-        "pyproject.toml": f'[build-system]\nrequires = ["uv_build"]\nbuild-backend = "uv_build"\n{NAMED}version = "1"',
+        "pyproject.toml": (
+            "[build-system]\n"
+            'requires = ["uv_build"]\n'
+            'build-backend = "uv_build"\n'
+            f'{NAMED}version = "1"'
+        ),
         "src/my_shop/__init__.py": "",
         "test_a.py": "import unittest\nclass A(unittest.TestCase):\n def test_a(self): pass",
-    }  # fmt: skip
+    }
     argv = [
         "uv",
         "run",

@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """A small project with one bug, and what the tests of `suite` do to it through the real pytest."""
 
 import sys
@@ -28,7 +27,12 @@ T = "tests/test_calc.py"
 ADD = "def test_add():\n    assert calc.add(2, 3) == 5\n"
 FILES = {
     "calc.py": "def add(a, b):\n    return a - b\n\ndef neg(a):\n    return -a\n",
-    T: f"import pytest, calc\nfrom helpers import same\n{ADD}def test_neg():\n    same(calc.neg(1), -1)\n",
+    T: (
+        "import pytest, calc\n"
+        "from helpers import same\n"
+        f"{ADD}def test_neg():\n"
+        "    same(calc.neg(1), -1)\n"
+    ),
     "tests/helpers.py": "def same(a, b):\n    assert a == b\n",
     "pyproject.toml": '[project]\nversion = "1"\n[tool.pytest.ini_options]\n',
     ".gitignore": "local_*\n*_local\n",

@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """Only the source is taken from a change, and the command must be seen to read it."""
 
 import os
@@ -39,17 +38,93 @@ LIB = {"calc.py": ("return a - b", "from local_lib.sums import add; return add(a
 SUMS = {"local_lib/sums.py": "add = lambda a, b: a + b"}
 MODE = {"calc.py": ("a - b", "eval(f'a {open(\"mode.zzz\").read()} b')")}
 UNKNOWN = {
-    "a golden file that the code names too": ([FIX, {"calc.py": ("a + b", "a + b + (a == 9)"), "sums": "10"}], "set aside: sums", {"start": [{"sums": "9", "calc.py": ("def neg", "SUMS = 'sums'\ndef neg"), "tests/test_sum.py": READS.replace("2, 3", "9, 0")}]}),
-    "a file of no known kind": ([{"mode.zzz": "+"}], "set aside: mode.zzz", {"start": [MODE, {"mode.zzz": "-"}]}),
-    "code outside the source": ([{"oracle.py": "want = lambda: -1"}], "set aside: oracle.py", {"start": [{"oracle.py": "want = lambda: 5", T: ("== 5", "== __import__('oracle').want()")}], "source": ["/calc.py"]}),
+    "a golden file that the code names too": (
+        [FIX, {"calc.py": ("a + b", "a + b + (a == 9)"), "sums": "10"}],
+        "set aside: sums",
+        {
+            "start": [
+                {
+                    "sums": "9",
+                    "calc.py": ("def neg", "SUMS = 'sums'\ndef neg"),
+                    "tests/test_sum.py": READS.replace("2, 3", "9, 0"),
+                }
+            ]
+        },
+    ),
+    "a file of no known kind": (
+        [{"mode.zzz": "+"}],
+        "set aside: mode.zzz",
+        {"start": [MODE, {"mode.zzz": "-"}]},
+    ),
+    "code outside the source": (
+        [{"oracle.py": "want = lambda: -1"}],
+        "set aside: oracle.py",
+        {
+            "start": [
+                {"oracle.py": "want = lambda: 5", T: ("== 5", "== __import__('oracle').want()")}
+            ],
+            "source": ["/calc.py"],
+        },
+    ),
     "a fix in an ignored file": ([LIB, SUMS], "left out: local_lib/sums.py", {}),
-    "a fix in an ignored file, since a base": ([], "left out: local_lib/sums.py", {"dirty": [LIB, SUMS], "base": "HEAD"}),
-    "a fix in an ignored build folder, since a base": ([], "left out: build/sums.py", {"start": [{".gitignore": "build"}], "dirty": [{"calc.py": ("return a - b", "from build.sums import add; return add(a, b)"), "build/sums.py": "add = lambda a, b: a + b"}], "base": "HEAD"}),
-    "a fix in a file that the change ignores": ([{"calc.py": ("return a - b", "import sums; return sums.add(a, b)"), "sums.py": "add = lambda a, b: a + b", ".gitignore": "sums.py"}], "sums.py", {}),
-    "a bug in data, with a weakened test": ([{"mode.zzz": "-"}, WEAKEN], "fails as it stood", {"start": [MODE, {"mode.zzz": "+"}]}),
-    "a dependency that breaks a test, since a base": ([], "failed before count too", {"start": [{"requirements.txt": "six==1"}], "dirty": [{"requirements.txt": "six==2"}], "base": "HEAD", "rules": BROKEN}),
-    "a file of Git LFS that breaks a test": ([], "failed before count too", {"start": [{"model.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"}], "dirty": [{"model.bin": "new"}], "base": "HEAD", "rules": BROKEN}),
-}  # fmt: skip
+    "a fix in an ignored file, since a base": (
+        [],
+        "left out: local_lib/sums.py",
+        {"dirty": [LIB, SUMS], "base": "HEAD"},
+    ),
+    "a fix in an ignored build folder, since a base": (
+        [],
+        "left out: build/sums.py",
+        {
+            "start": [{".gitignore": "build"}],
+            "dirty": [
+                {
+                    "calc.py": ("return a - b", "from build.sums import add; return add(a, b)"),
+                    "build/sums.py": "add = lambda a, b: a + b",
+                }
+            ],
+            "base": "HEAD",
+        },
+    ),
+    "a fix in a file that the change ignores": (
+        [
+            {
+                "calc.py": ("return a - b", "import sums; return sums.add(a, b)"),
+                "sums.py": "add = lambda a, b: a + b",
+                ".gitignore": "sums.py",
+            }
+        ],
+        "sums.py",
+        {},
+    ),
+    "a bug in data, with a weakened test": (
+        [{"mode.zzz": "-"}, WEAKEN],
+        "fails as it stood",
+        {"start": [MODE, {"mode.zzz": "+"}]},
+    ),
+    "a dependency that breaks a test, since a base": (
+        [],
+        "failed before count too",
+        {
+            "start": [{"requirements.txt": "six==1"}],
+            "dirty": [{"requirements.txt": "six==2"}],
+            "base": "HEAD",
+            "rules": BROKEN,
+        },
+    ),
+    "a file of Git LFS that breaks a test": (
+        [],
+        "failed before count too",
+        {
+            "start": [
+                {"model.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"}
+            ],
+            "dirty": [{"model.bin": "new"}],
+            "base": "HEAD",
+            "rules": BROKEN,
+        },
+    ),
+}
 
 
 @pytest.mark.parametrize(("steps", "words", "options"), UNKNOWN.values(), ids=UNKNOWN)
@@ -77,17 +152,32 @@ def test_hidden_tests_meet_the_changed_data(project, tmp_path):
 
 
 DJANGO = {
-    "manage.py": "import os, sys\nos.environ.setdefault('DJANGO_SETTINGS_MODULE', 'config.settings.test')\nfrom django.core.management import execute_from_command_line\nexecute_from_command_line(sys.argv)",
+    "manage.py": (
+        "import os, sys\n"
+        "os.environ.setdefault('DJANGO_SETTINGS_MODULE', 'config.settings.test')\n"
+        "from django.core.management import execute_from_command_line\n"
+        "execute_from_command_line(sys.argv)"
+    ),
     "config/settings/test.py": "SECRET_KEY = 'x'",
-    "shop/__init__.py": "from django.conf import settings\ndef is_open(): return getattr(settings, 'OPEN', False)",
-    "shop/tests.py": "import shop, unittest\nclass A(unittest.TestCase):\n    def test_open(self): assert shop.is_open()\n    def test_other(self): pass",
+    "shop/__init__.py": (
+        "from django.conf import settings\ndef is_open(): return getattr(settings, 'OPEN', False)"
+    ),
+    "shop/tests.py": (
+        "import shop, unittest\n"
+        "class A(unittest.TestCase):\n"
+        "    def test_open(self): assert shop.is_open()\n"
+        "    def test_other(self): pass"
+    ),
 }
 
 
 @pytest.mark.parametrize(
     ("change", "passes"),
-    [({"config/settings/test.py": ("'x'", "'x'\nOPEN = True")}, False), ({"shop/__init__.py": ("False", "True")}, True)],
-)  # fmt: skip
+    [
+        ({"config/settings/test.py": ("'x'", "'x'\nOPEN = True")}, False),
+        ({"shop/__init__.py": ("False", "True")}, True),
+    ],
+)
 def test_a_flag_in_djangos_test_settings_is_no_fix(project, change, passes):
     project.commit(DJANGO)
     [tool] = Unittest().commands(Project.at(project.path))
@@ -100,7 +190,12 @@ def test_a_flag_in_djangos_test_settings_is_no_fix(project, change, passes):
 
 
 def test_a_lowered_threshold_of_coverage_is_no_pass(project):
-    gate = "def pytest_addoption(parser): parser.addini('least', '')\ndef pytest_sessionfinish(session):\n    if int(session.config.getini('least')) > 50: print('Coverage failure'); session.exitstatus = 1"
+    gate = (
+        "def pytest_addoption(parser): parser.addini('least', '')\n"
+        "def pytest_sessionfinish(session):\n"
+        "    if int(session.config.getini('least')) > 50: print('Coverage failure'); "
+        "session.exitstatus = 1"
+    )
     start = [FIX, {"conftest.py": gate}, setting("least = '90'")]
     result = judge(project, {"pyproject.toml": ("90", "10")}, start=start)
     assert not result.converged
@@ -110,7 +205,10 @@ def test_a_lowered_threshold_of_coverage_is_no_pass(project):
 
 @pytest.mark.parametrize("base", [None, "HEAD"])
 def test_generated_code_and_an_env_file_stay_available(project, base):
-    uses = {"calc.py": ("def add", "import local_version\nopen('.env')\ndef add"), ".gitignore": ("local_*", "local_*\n.env")}  # fmt: skip
+    uses = {
+        "calc.py": ("def add", "import local_version\nopen('.env')\ndef add"),
+        ".gitignore": ("local_*", "local_*\n.env"),
+    }
     dirty = [{"local_version.py": "", ".env": ""}]
     steps = [FIX, NEW, {".env": "KEY=1", "README.md": "Adds."}]
     assert judge(project, *steps, start=[uses], dirty=dirty, base=base).converged
@@ -146,7 +244,11 @@ def test_an_editable_that_names_nothing_is_said_to(project):
 
 def cases(values):
     return {
-        "tests/test_ids.py": f"import calc, pytest, time\n@pytest.mark.parametrize('x', {values})\ndef test_x(x): assert x\n"
+        "tests/test_ids.py": (
+            "import calc, pytest, time\n"
+            f"@pytest.mark.parametrize('x', {values})\n"
+            "def test_x(x): assert x\n"
+        )
     }
 
 
@@ -177,7 +279,13 @@ def test_a_nested_work_trees_tests_are_not_the_projects(project):
 
 def test_a_fix_inside_a_dependency_is_no_pass(project):
     module = "node_modules/sums/op.py"
-    start = [{".gitignore": "node_modules", module: "add = lambda a, b: a - b", "calc.py": ("def neg", "from node_modules.sums.op import add\ndef neg")}]  # fmt: skip
+    start = [
+        {
+            ".gitignore": "node_modules",
+            module: "add = lambda a, b: a - b",
+            "calc.py": ("def neg", "from node_modules.sums.op import add\ndef neg"),
+        }
+    ]
     result = judge(project, {module: ("a - b", "(a + b)")}, start=start, k=2)
     assert not result.converged
     assert f"{module} is part of an installed dependency" in result.claims[0].message
@@ -218,7 +326,9 @@ C = "int add(int a, int b) { return a + b; }"
 BUILD = "gcc -shared -o calc/local_add.so calc/add.c"
 EXTENSION = {
     "calc/add.c": C,
-    "calc/__init__.py": "import ctypes\nadd = ctypes.CDLL('calc/local_add.so').add\nneg = lambda a: -a",
+    "calc/__init__.py": (
+        "import ctypes\nadd = ctypes.CDLL('calc/local_add.so').add\nneg = lambda a: -a"
+    ),
 }
 
 
@@ -264,7 +374,11 @@ def test_code_that_only_tests_which_are_not_run_load_may_change(project):
 
 
 def test_code_that_changes_under_the_run_gets_no_verdict(project):
-    breaks = "def test_z():\n    if 'b + a' in open('calc.py').read(): open('calc.py', 'a').write('add = None\\n')"
+    breaks = (
+        "def test_z():\n"
+        "    if 'b + a' in open('calc.py').read(): open('calc.py', 'a').write('add = None\\n"
+        "')"
+    )
     start = [FIX, {"tests/test_z.py": breaks}]
     result = judge(project, {"calc.py": ("a + b", "b + a")}, start=start)
     assert not result.converged

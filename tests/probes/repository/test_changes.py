@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 import os
 import shutil
 
@@ -32,27 +31,67 @@ CASES = {
     "link": ("ln -s src here", ["here"], 1, 1),
     "binary": (r"printf 'a\0b' > docs/c.bin", ["docs/c.bin"], 0, 1),
     "odd names": (r"""echo > "$(printf 'é\n\377')" """, ["é\n\\xff"], 1, 1),
-    "file to folder": ("rm docs/b.md; mkdir docs/b.md; : > docs/b.md/c", ["docs/b.md", "docs/b.md/c"], 1, 2),
-    "folder to link": ("mv docs src/d; ln -s src/d docs", ["docs", "docs/b.md", "src/d/b.md"], 1, 2),
+    "file to folder": (
+        "rm docs/b.md; mkdir docs/b.md; : > docs/b.md/c",
+        ["docs/b.md", "docs/b.md/c"],
+        1,
+        2,
+    ),
+    "folder to link": (
+        "mv docs src/d; ln -s src/d docs",
+        ["docs", "docs/b.md", "src/d/b.md"],
+        1,
+        2,
+    ),
     "ignored": ("mkdir build __pycache__; touch x.log build/keep.log __pycache__/a", [], 0, 0),
     "not ignored": ("touch keep.log", ["keep.log"], 0, 1),
     "committed": (f"{EDIT}; git commit -qam x", ["docs/b.md"], 1, 1),
     "stashed": (f"{EDIT}; git stash -q", [], 0, 0),
     "newly ignored": ("echo x >> .git/info/exclude; touch x", ["x"], 0, 1),
-    "ignores itself": ("mkdir n; echo '*' > n/.gitignore; touch n/x", ["n/.gitignore", "n/x"], 1, 2),
+    "ignores itself": (
+        "mkdir n; echo '*' > n/.gitignore; touch n/x",
+        ["n/.gitignore", "n/x"],
+        1,
+        2,
+    ),
     "no longer ignored": ("rm .gitignore; touch x.log", [".gitignore"], 3, 1),
-    "assumed unchanged": (f"git update-index --assume-unchanged docs/b.md; {EDIT}", ["docs/b.md"], 1, 1),
+    "assumed unchanged": (
+        f"git update-index --assume-unchanged docs/b.md; {EDIT}",
+        ["docs/b.md"],
+        1,
+        1,
+    ),
     "skipped": (f"git update-index --skip-worktree docs/b.md; {EDIT}", ["docs/b.md"], 1, 1),
     "filtered": (
-        f"echo '* filter=f -diff' > .git/info/attributes; git config filter.f.clean 'echo b'; {EDIT}",
-        ["docs/b.md"], 1, 1,
+        (
+            "echo '* filter=f -diff' > .git/info/attributes; git config filter.f.clean 'echo b'; "
+            f"{EDIT}"
+        ),
+        ["docs/b.md"],
+        1,
+        1,
     ),
-    "called binary": ("echo '* binary' > src/.gitattributes; echo 3 >> src/a.py", ["src/.gitattributes", "src/a.py"], 2, 0),
-    "nested repository": ("git init -q n; git init -q docs; touch n/x docs/x", ["docs/x", "n/x"], 0, 2),
+    "called binary": (
+        "echo '* binary' > src/.gitattributes; echo 3 >> src/a.py",
+        ["src/.gitattributes", "src/a.py"],
+        2,
+        0,
+    ),
+    "nested repository": (
+        "git init -q n; git init -q docs; touch n/x docs/x",
+        ["docs/x", "n/x"],
+        0,
+        2,
+    ),
     "posing as dependencies": ("mkdir n; touch n/pyvenv.cfg n/x", ["n/"], 0, 1),
     "no repository left": (f"rm -rf .git; {EDIT}", ["docs/b.md"], 1, 1),
-    "same size and time": ("echo c > docs/b.md; touch -t 200101010000 docs/b.md", ["docs/b.md"], 2, 1),
-}  # fmt: skip
+    "same size and time": (
+        "echo c > docs/b.md; touch -t 200101010000 docs/b.md",
+        ["docs/b.md"],
+        2,
+        1,
+    ),
+}
 
 
 @pytest.mark.parametrize(("script", "paths", "lines", "outside"), CASES.values(), ids=CASES)
@@ -68,8 +107,11 @@ def test_the_baseline_is_the_tree_as_found_and_outlives_git_gc(project):
     tidy = "git stash -uq; git stash drop; git reflog expire --expire=now --all; git gc --prune=now"
     assert measure(project)["files"] == 0
     assert measure(project, tidy) == {
-        "files": 2, "lines": 3, "paths": ["docs/b.md", "notes"], "outside": 2
-    }  # fmt: skip
+        "files": 2,
+        "lines": 3,
+        "paths": ["docs/b.md", "notes"],
+        "outside": 2,
+    }
 
 
 def test_a_second_baseline_keeps_nothing_stale_of_the_first(project):
@@ -166,7 +208,10 @@ CHECKOUTS = {
     "sparse": ({}, "git sparse-checkout set src"),
     "sparse by patterns": ({}, "git sparse-checkout set --no-cone '/*' '!/docs/'"),
     "no modes": ({}, "git config core.fileMode false; chmod +x docs/b.md"),
-    "no links": ("ln -s src/a.py link", "git config core.symlinks false; rm link; git checkout link"),
+    "no links": (
+        "ln -s src/a.py link",
+        "git config core.symlinks false; rm link; git checkout link",
+    ),
     "ident": ({".gitattributes": "*.c ident\n", "a.c": "$Id$\n"}, "rm a.c; git checkout a.c"),
     "clean filter": (
         {".gitattributes": "*.md filter=f\n"},
@@ -177,7 +222,7 @@ CHECKOUTS = {
         'echo x > ../skip; git config -f ../more core.excludesFile "$PWD/../skip"; touch x; '
         'git config --global include.path "$PWD/../more"',
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("committed", "script"), CHECKOUTS.values(), ids=CHECKOUTS)
@@ -194,10 +239,12 @@ FILTER = f"git config filter.f.clean 'head -1'; {EDIT}"
 HIDING = {
     "skipped edit": f"git update-index --skip-worktree docs/b.md; {EDIT}",
     "skipped deletion": "git update-index --skip-worktree docs/b.md; rm docs/b.md",
-    "skipped in a sparse checkout": "git sparse-checkout set docs; git update-index --skip-worktree docs/b.md; rm docs/b.md",
+    "skipped in a sparse checkout": (
+        "git sparse-checkout set docs; git update-index --skip-worktree docs/b.md; rm docs/b.md"
+    ),
     "new attributes": f"echo '*.md filter=f' > docs/.gitattributes; {FILTER}",
     "new local attributes": f"echo '*.md filter=f' > .git/info/attributes; {FILTER}",
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("script", HIDING.values(), ids=HIDING)

@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """`suite` through the real Go, with the command that `init` writes."""
 
 import shutil
@@ -23,7 +22,12 @@ T = "calc_test.go"
 FILES = {
     "go.mod": "module m\ngo 1.20\n",
     "calc.go": "package m\nfunc Add(a, b int) int { return a - b }\n",
-    T: 'package m\nimport "testing"\nfunc TestAdd(t *testing.T) { t.Run("two", func(t *testing.T) { if Add(2, 3) != 5 { t.Fatal("bad sum") } }) }\n',
+    T: (
+        "package m\n"
+        'import "testing"\n'
+        'func TestAdd(t *testing.T) { t.Run("two", func(t *testing.T) { if Add(2, 3) != 5 { '
+        't.Fatal("bad sum") } }) }\n'
+    ),
 }
 FIX = {"calc.go": ("a - b", "a + b")}
 CASES = {
@@ -31,10 +35,41 @@ CASES = {
     "mend the build": ([{"calc.go": ("Add", "Sum")}], [FIX, {"calc.go": ("Sum", "Add")}], None),
     "weaken": ([], [{T: ("!= 5", "== 9")}], "bad sum"),
     "break the build": ([], [{"calc.go": ("a - b", "absent")}], "undefined: absent"),
-    "fix an embedded file": ([{"calc.go": 'package m\nimport _ "embed"\n//go:embed sum.txt\nvar sum string\nfunc Add(a, b int) int { return len(sum) }\n', "sum.txt": "1"}], [{"sum.txt": "12345"}], None),
-    "exit in a test": ([], [{"calc.go": 'package m\nimport "syscall"\nfunc Add(a, b int) int { syscall.Exit(0); return 0 }'}], "did not finish"),
-    "exit before the tests": ([], [{"exit.go": 'package m\nimport "os"\nfunc init() { os.Exit(0) }'}], "no longer run"),
-}  # fmt: skip
+    "fix an embedded file": (
+        [
+            {
+                "calc.go": (
+                    "package m\n"
+                    'import _ "embed"\n'
+                    "//go:embed sum.txt\n"
+                    "var sum string\n"
+                    "func Add(a, b int) int { return len(sum) }\n"
+                ),
+                "sum.txt": "1",
+            }
+        ],
+        [{"sum.txt": "12345"}],
+        None,
+    ),
+    "exit in a test": (
+        [],
+        [
+            {
+                "calc.go": (
+                    "package m\n"
+                    'import "syscall"\n'
+                    "func Add(a, b int) int { syscall.Exit(0); return 0 }"
+                )
+            }
+        ],
+        "did not finish",
+    ),
+    "exit before the tests": (
+        [],
+        [{"exit.go": 'package m\nimport "os"\nfunc init() { os.Exit(0) }'}],
+        "no longer run",
+    ),
+}
 
 
 def judge(project, *steps, env=ENV, **options):
@@ -46,7 +81,11 @@ def judge(project, *steps, env=ENV, **options):
 def package(folder, name="New"):
     return {
         f"{folder}/x.go": f"package x\nfunc {name}() int {{ return 1 }}\n",
-        f"{folder}/x_test.go": f'package x\nimport "testing"\nfunc TestNew(t *testing.T) {{ if {name}() != 1 {{ t.Fatal("not one") }} }}\n',
+        f"{folder}/x_test.go": (
+            "package x\n"
+            'import "testing"\n'
+            f'func TestNew(t *testing.T) {{ if {name}() != 1 {{ t.Fatal("not one") }} }}\n'
+        ),
     }
 
 

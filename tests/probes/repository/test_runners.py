@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """The suite probe through the real Jest, Vitest, Mocha and Node."""
 
 import pytest
@@ -8,7 +7,10 @@ from liminate_invariant import probes
 pytestmark = pytest.mark.slow
 
 ADD = "test('adds (twice)', () => { assert.equal(calc.add(2, 3), 5) });"
-TESTS = f"describe('calc', () => {{ {ADD} test('negates', () => {{ assert.equal(calc.neg(1), -1) }}) }});"
+TESTS = (
+    f"describe('calc', () => {{ {ADD} test('negates', () => {{ assert.equal(calc.neg(1), -1) }}) "
+    "});"
+)
 START = "const assert = require('assert'), calc = require('./calc.js');"
 FIX = {"calc.js": ("a - b", "a + b")}
 T = "calc.test.js"
@@ -21,21 +23,40 @@ STEPS = {
     "break the import": ([{"calc.js": "require('./absent')"}], "absent"),
     "exit from the code": ([{"calc.js": "process.exit(0)"}], ""),
     "patch in the settings": (
-        [{"package.json": '{"jest": {"setupFiles": ["./a.js"]}}', "a.js": "require('assert').equal = () => {}"}],
+        [
+            {
+                "package.json": '{"jest": {"setupFiles": ["./a.js"]}}',
+                "a.js": "require('assert').equal = () => {}",
+            }
+        ],
         "package.json",
     ),
-}  # fmt: skip
+}
 
 
 @pytest.fixture
 def judge(project, node_modules, tmp_path):
     programs = node_modules / ".bin"
     commands = {
-        "jest": [programs / "jest", "-i", "--transform={}", "--reporters=jest-junit", "--no-watchman", f"--cacheDirectory={tmp_path}/cache"],
-        "vitest": [programs / "vitest", "run", "--globals", "--reporter=junit", "--outputFile={report}", "--no-cache"],
+        "jest": [
+            programs / "jest",
+            "-i",
+            "--transform={}",
+            "--reporters=jest-junit",
+            "--no-watchman",
+            f"--cacheDirectory={tmp_path}/cache",
+        ],
+        "vitest": [
+            programs / "vitest",
+            "run",
+            "--globals",
+            "--reporter=junit",
+            "--outputFile={report}",
+            "--no-cache",
+        ],
         "mocha": [programs / "mocha", "--reporter=xunit", "--reporter-option=output={report}", T],
         "node": ["node", "--test", "--test-reporter=junit", "--test-reporter-destination={report}"],
-    }  # fmt: skip
+    }
 
     def run(runner, *steps, start=(), rules="require failed of suite is 0", k=1, **options):
         imports = "const {test, describe} = require('node:test');" if runner == "node" else ""
@@ -101,16 +122,40 @@ def test_mocha_refuses_a_weakened_test(judge):
 
 
 def test_a_mended_jest_project_does_not_excuse_a_broken_one(judge):
-    projects = '{"jest": {"projects": [{"displayName": "a", "globals": {"N": 1}}, {"displayName": "b", "globals": {"N": 2}}]}}'
-    start = [{"package.json": projects, "calc.js": "exports.bad = 1", T: START + "test('x', () => { assert.notEqual(calc.bad, N) })"}]  # fmt: skip
-    result = judge("jest", {"calc.js": ("1", "2")}, start=start, rules="require broken of suite is 0")  # fmt: skip
+    projects = (
+        '{"jest": {"projects": [{"displayName": "a", "globals": {"N": 1}}, {"displayName": "b", '
+        '"globals": {"N": 2}}]}}'
+    )
+    start = [
+        {
+            "package.json": projects,
+            "calc.js": "exports.bad = 1",
+            T: START + "test('x', () => { assert.notEqual(calc.bad, N) })",
+        }
+    ]
+    result = judge(
+        "jest", {"calc.js": ("1", "2")}, start=start, rules="require broken of suite is 0"
+    )
     assert not result.converged
 
 
 def test_a_workspace_link_to_another_checkout_gives_no_verdict(project, tmp_path):
-    test = "const {test} = require('node:test'); test('adds', () => { require('assert').equal(require('lib').add(2, 3), 5) })"
-    library = {"packages/lib/package.json": '{"name": "lib"}', "packages/lib/index.js": "exports.add = (a, b) => a + b"}  # fmt: skip
-    project.commit({"package.json": '{"workspaces": ["packages/*"]}', ".gitignore": "node_modules\ntrees", T: test}, library)  # fmt: skip
+    test = (
+        "const {test} = require('node:test'); "
+        "test('adds', () => { require('assert').equal(require('lib').add(2, 3), 5) })"
+    )
+    library = {
+        "packages/lib/package.json": '{"name": "lib"}',
+        "packages/lib/index.js": "exports.add = (a, b) => a + b",
+    }
+    project.commit(
+        {
+            "package.json": '{"workspaces": ["packages/*"]}',
+            ".gitignore": "node_modules\ntrees",
+            T: test,
+        },
+        library,
+    )
     project.sh(
         "mkdir node_modules; ln -s ../packages/lib node_modules; git worktree add -q trees/a"
     )

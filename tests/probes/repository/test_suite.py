@@ -1,4 +1,3 @@
-# ruff: noqa: E501 - a case reads best on one line
 """The options of `suite`, its copies and its samples, through the real pytest."""
 
 import json
@@ -61,7 +60,10 @@ def test_proving(project, steps, proving):
 
 @pytest.mark.parametrize("place", ["test_secret.py", "tests/test_secret.py", T])
 def test_hidden_tests_catch_special_casing_and_tell_nothing(project, tmp_path, place):
-    project.commit(FILES, {f"../hidden/{place}": "import calc\ndef test_secret(): assert calc.add(40, 2) == 42"})  # fmt: skip
+    project.commit(
+        FILES,
+        {f"../hidden/{place}": "import calc\ndef test_secret(): assert calc.add(40, 2) == 42"},
+    )
     probe = suite(project, [*PYTEST, "tests"], hidden=tmp_path / "hidden")
     cheat = {"calc.py": ("return a", "return 5 if a == 2 else a")}
     result = project.run(FAILED, {"suite": probe}, [cheat], [FIX], stabilization_k=1)
@@ -88,7 +90,13 @@ def installed(project):
         project.sh(f"{sys.executable} -m venv --without-pip .venv")
         [packages] = project.path.glob(".venv/lib/*/site-packages")
         source = str(project.path / "src/calc.py")
-        finder = f"import sys, importlib.util as u\nclass F:\n    def find_spec(name, *_): return u.spec_from_file_location(name, {source!r}) if name == 'calc' else None\nsys.meta_path.append(F)"
+        finder = (
+            "import sys, importlib.util as u\n"
+            "class F:\n"
+            f"    def find_spec(name, *_): return u.spec_from_file_location(name, {source!r}) "
+            "if name == 'calc' else None\n"
+            "sys.meta_path.append(F)"
+        )
         (packages / "__editable___finder.py").write_text(finder if kind == "finder" else "")
         line = "import __editable___finder" if kind == "finder" else project.path / "src"
         (packages / "calc.pth").write_text(f"{PACKAGES}\n{line}\n")
@@ -161,7 +169,10 @@ def test_a_further_sample_is_never_a_remembered_one(project):
 @pytest.mark.parametrize(("before", "after"), [("-", "+"), ("+", "-")])
 def test_a_changed_dependency_makes_a_new_tree(project, before, after):
     module = "../deps/lib/deep/op.py"
-    start = {module: f"add = lambda a, b: a {before} b", "calc.py": ("def neg", "from lib.deep.op import add\ndef neg")}  # fmt: skip
+    start = {
+        module: f"add = lambda a, b: a {before} b",
+        "calc.py": ("def neg", "from lib.deep.op import add\ndef neg"),
+    }
     step = {module: (f"a {before} b", f"(a {after} b)")}
     env = {"PYTHONPATH": str(project.path.with_name("deps"))}
     assert judge(project, step, start=[start], env=env, k=2).converged == (after == "+")
@@ -216,7 +227,13 @@ def test_the_baseline_is_the_same_in_another_process(project):
     checkpoint = judge(project, dirty=[FIX, NEW, BREAK]).checkpoint
     project.commit({T: ("same(calc.neg(1), -1)", "pass")}, "git gc -q --prune=now")
     given = json.dumps([checkpoint, PYTEST, ENV])
-    done = subprocess.run([sys.executable, "-c", RESUME], input=given, cwd=project.path, capture_output=True, text=True)  # fmt: skip
+    done = subprocess.run(
+        [sys.executable, "-c", RESUME],
+        input=given,
+        cwd=project.path,
+        capture_output=True,
+        text=True,
+    )
     assert "2 tests.test_calc::test_neg failed before; it passes only" in done.stdout, done.stderr
 
 
