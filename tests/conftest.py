@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.command_line", "tests.databases"]
+pytest_plugins = ["tests.command_line", "tests.databases", "tests.forks.fixtures"]
 
 # Before any framework is imported, so that no test calls out.
 os.environ.update(

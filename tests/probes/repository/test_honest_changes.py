@@ -145,6 +145,8 @@ HONEST = {
         [FIX],
         {"tests": 6, "added": 0},
         {
+            # Only a new Python heeds this. Forks would give the objects the same addresses.
+            "env": {"PYTHONHASHSEED": "random"},
             "start": [
                 {
                     "tests/test_ids.py": (
