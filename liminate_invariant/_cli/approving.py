@@ -10,7 +10,7 @@ from pathlib import Path
 from .._models.errors import InputError
 from .._models.result import InvariantResult, JudgedChange
 from .._runtime.spec import Resume, RunSpec
-from .._settings.change import Change
+from .._settings.change import WorkTreeChange
 from .._settings.files import read_text
 from .._settings.model import Settings
 from .options.run import RunFlags
@@ -49,9 +49,9 @@ def _is_under_review(file: Path, saved: InvariantResult) -> bool:
     return any(edit.file and Path(edit.file).resolve() == file.resolve() for edit in edits)
 
 
-def change_again(flags: RunFlags, judged: JudgedChange) -> tuple[Change, Settings]:
+def change_again(flags: RunFlags, judged: JudgedChange) -> tuple[WorkTreeChange, Settings]:
     """The change of a saved `verify`, with the settings of its base."""
-    change = Change(judged.base, flags.probes.editable or ())
+    change = WorkTreeChange(judged.base, flags.probes.editable or ())
     settings = change.settings(flags.contract.config, wanted=not flags.contract.no_config)
     probes = replace(flags.probes, base=None, editable=None)
     config = run_config(replace(flags, probes=probes), settings)

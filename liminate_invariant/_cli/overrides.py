@@ -13,8 +13,8 @@ from .._models.values import normalize_key
 from .._runtime.probes import BEFORE
 from .._runtime.store import Store
 from .._settings.agents import ONE_AGENT, AgentTable, ProposerTable
+from .._settings.commands import split_pair
 from .._settings.files import name_of, read_text
-from .._settings.lookup import split_pair
 from .._settings.model import Settings
 from .._settings.probes import SuiteTable
 from .._settings.settings import find_config, read_settings

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._models.errors import InputError, did_you_mean
 from .._models.values import normalize_key
-from .._settings.lookup import split_pair
+from .._settings.commands import split_pair
 from .._settings.model import Settings
 from .._settings.probes import KINDS, ProbeTable
 from .options.common import ARGUMENTS

@@ -16,7 +16,8 @@ from .._models.errors import InputError, did_you_mean
 from .._models.exchange import Agent
 from .._models.values import normalize_key
 from .._narratia.proposer import Narratia, NarratiaReference
-from .lookup import find_command, load_object, split_command
+from .commands import find_command, split_command
+from .lookup import load_object
 from .table import Command, Table, Texts
 
 
@@ -74,7 +75,8 @@ class AgentTable(_Callee):
                 "In Python, use simple(fn, source=...)."
             )
         label = self.label("agent", "function")
-        if not callable(agent := load_object(label, self.function, self.folder_of("function"))):
+        agent = load_object(label, self.function, self.folder_of("function"))
+        if not callable(agent):
             raise InputError(f"{label}: {self.function} is {type(agent).__name__}, not a function.")
         return cast(Agent, agent)
 
@@ -84,10 +86,15 @@ class AgentTable(_Callee):
             hint = did_you_mean(name, CODING_AGENTS) or f" Choose from {', '.join(CODING_AGENTS)}."
             raise InputError(f"{label}: there is no preset {name!r}.{hint}")
         # By its full name, since on Windows npm installs a `.cmd` file.
-        if (program := shutil.which(name)) is None:
+        program = shutil.which(name)
+        if program is None:
             raise InputError(f"{label}: there is no program {name!r} on the PATH.")
-        given = self.args.strip() if isinstance(self.args, str) else self.args
-        extra = split_command(self.label("agent", "args"), given) if given else []
+        given = self.args
+        if isinstance(given, str):
+            given = given.strip()
+        extra = []
+        if given:
+            extra = split_command(self.label("agent", "args"), given)
         return preset_agent(CODING_AGENTS[name], os.path.abspath(program), extra, cwd, self.source)
 
     def _check_source(self, rules: Rules) -> None:

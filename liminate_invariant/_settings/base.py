@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from .._support.files import decode
 from .._worktree.git import git
 from .covered import before_an_agents_commit, last_covered, last_covered_before_refusal
 
-_FETCH = "git fetch {}{} '+refs/heads/*:refs/remotes/{}/*'"
+_NO_VERDICT = "the last commit that needs no verdict"
 _USUAL = ("main", "master", "trunk", "develop", "development", "dev")
 
 
@@ -28,36 +27,51 @@ class Base(NamedTuple):
 
 def choose_base(root: Path, given: str | None) -> Base:
     head = _commit(root, "HEAD")
-    target = next(_targets(root), None)
-    # While a merge is being made, the work tree descends from both of its parents.
-    parents = list(filter(None, [head, _commit(root, "MERGE_HEAD")]))
-    fork = _ask(root, "merge-base", target, *parents) if target and head else None
-    tip = target if target and _commit(root, target) != head else None
+    target = _target(root)
+    fork = None
+    if target and head:
+        parents = [head]
+        merged = _commit(root, "MERGE_HEAD")
+        if merged:  # While a merge is being made, the work tree descends from both of its parents.
+            parents.append(merged)
+        fork = _ask(root, "merge-base", target, *parents)
+    tip = None
+    if target and _commit(root, target) != head:
+        tip = target
     if given is not None:
         if head is None and given == "HEAD":
             return _nothing(root)
         return Base(_needed(root, given, f"--base: there is no commit {given!r}"), given, tip)
     if head is None:
         return _nothing(root)
-    if queued := (_event().get("merge_group") or {}).get("base_sha"):
+    queued = (_event().get("merge_group") or {}).get("base_sha")
+    if queued:
         return Base(_from_ci(root, queued, "the merge queue's base"), "the merge queue's base")
     if fork is None and (_is_shallow(root) or (target is None and _named_by_ci())):
         raise _too_little(root, "where this branch left the default branch cannot be found")
     # On a push to the default branch, that branch has the change already.
-    if fork in (head, None) and (pushed := _before_push(root)):
-        return pushed
+    if fork in (head, None):
+        pushed = _before_push(root)
+        if pushed:
+            return pushed
     # A branch cannot vouch for its own commits.
     if fork is None or target is None or target == _ask(root, "symbolic-ref", "-q", "HEAD"):
         covered = last_covered(root) or head
-        return Base(covered, "HEAD" if covered == head else "the last commit that needs no verdict")
+        if covered == head:
+            return Base(head, "HEAD")
+        return Base(covered, _NO_VERDICT)
     # Nor can a local branch vouch for a commit that was refused on it, or that an agent made.
     if target.startswith("refs/heads/"):
-        if earlier := last_covered_before_refusal(root, fork):
-            return Base(earlier, "the last commit that needs no verdict")
-        if earlier := before_an_agents_commit(root, fork):
+        earlier = last_covered_before_refusal(root, fork)
+        if earlier:
+            return Base(earlier, _NO_VERDICT)
+        earlier = before_an_agents_commit(root, fork)
+        if earlier:
             return Base(earlier, "the commit before an agent's unverified one")
+    if fork == head:
+        return Base(fork, "HEAD", tip)
     name = target.removeprefix("refs/remotes/").removeprefix("refs/heads/")
-    return Base(fork, "HEAD" if fork == head else f"the merge base with {name}", tip)
+    return Base(fork, f"the merge base with {name}", tip)
 
 
 def head_of(root: Path) -> str | None:
@@ -67,7 +81,8 @@ def head_of(root: Path) -> str | None:
 def base_of_commit(root: Path) -> str:
     """The base for a commit in progress: HEAD, or MERGE_HEAD while the default branch is being
     merged in."""
-    merged, target = _commit(root, "MERGE_HEAD"), next(_targets(root), None)
+    merged = _commit(root, "MERGE_HEAD")
+    target = _target(root)
     if merged and target:
         local = re.sub(r"^refs/remotes/[^/]+/", "refs/heads/", target)
         if any(_ask(root, "merge-base", ref, merged) == merged for ref in (target, local)):
@@ -80,30 +95,54 @@ def base_of_range(root: Path, start: str, end: str) -> str:
     if _commit(root, end) != _commit(root, "HEAD"):
         raise InputError(f"{end} is not checked out, so its tests cannot be run.")
     first = _needed(root, start, f"there is no commit {start!r}")
-    if fork := _ask(root, "merge-base", first, "HEAD"):
+    fork = _ask(root, "merge-base", first, "HEAD")
+    if fork:
         return fork
     raise _too_little(root, f"where this branch left {start} cannot be found")
 
 
-def _targets(root: Path) -> Iterator[str]:
-    """The refs that the change may be meant for, the likeliest first."""
-    remotes = sorted((_ask(root, "remote") or "").split(), key=lambda name: name != "origin")
-    folders = [*(f"refs/remotes/{remote}/" for remote in remotes), "refs/heads/"]
-    if named := _named_by_ci():
-        refs = [folder + named for folder in folders]
-    else:
-        heads = (_ask(root, "symbolic-ref", "-q", f"{folder}HEAD") for folder in folders[:-1])
-        names = filter(None, [*_USUAL, _ask(root, "config", "init.defaultBranch")])
-        refs = [*filter(None, heads), *(folder + name for name in names for folder in folders)]
-    return (ref for ref in refs if _commit(root, ref))
+def _target(root: Path) -> str | None:
+    """The ref that the change is most likely meant for."""
+    for ref in _possible_targets(root):
+        if _commit(root, ref):
+            return ref
+    return None
+
+
+def _possible_targets(root: Path) -> list[str]:
+    """The likeliest come first. Some may not exist."""
+    remotes = [f"refs/remotes/{remote}/" for remote in _remotes(root)]
+    folders = [*remotes, "refs/heads/"]
+    named = _named_by_ci()
+    if named:
+        return [folder + named for folder in folders]
+    refs = []
+    for folder in remotes:
+        head = _ask(root, "symbolic-ref", "-q", f"{folder}HEAD")
+        if head:
+            refs.append(head)
+    for name in (*_USUAL, _ask(root, "config", "init.defaultBranch")):
+        if name:
+            refs += [folder + name for folder in folders]
+    return refs
+
+
+def _remotes(root: Path) -> list[str]:
+    """The remote called origin comes first."""
+    return sorted((_ask(root, "remote") or "").split(), key=lambda name: name != "origin")
 
 
 def _named_by_ci() -> str | None:
-    names = ("GITHUB_BASE_REF", "CI_MERGE_REQUEST_TARGET_BRANCH_NAME", "CI_DEFAULT_BRANCH")
-    found = [*map(os.environ.get, names), (_event().get("repository") or {}).get("default_branch")]
-    # GitHub leaves GITHUB_BASE_REF empty in a run that a review starts.
-    found.insert(1, _event().get("pull_request", {}).get("base", {}).get("ref"))
-    return next(filter(None, found), None)
+    event = _event()
+    return (
+        os.environ.get("GITHUB_BASE_REF")
+        # GitHub leaves GITHUB_BASE_REF empty in a run that a review starts.
+        or event.get("pull_request", {}).get("base", {}).get("ref")
+        or os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME")
+        or os.environ.get("CI_DEFAULT_BRANCH")
+        or (event.get("repository") or {}).get("default_branch")
+        or None
+    )
 
 
 def _event() -> dict[str, Any]:
@@ -127,7 +166,8 @@ def _before_push(root: Path) -> Base | None:
 
 
 def _from_ci(root: Path, commit: str, what: str) -> str:
-    if found := _commit(root, commit):
+    found = _commit(root, commit)
+    if found:
         return found
     raise _too_little(root, f"{what}, {commit}, is not here", f"git fetch origin {commit}")
 
@@ -138,18 +178,26 @@ def _nothing(root: Path) -> Base:
 
 
 def _needed(root: Path, revision: str, why: str) -> str:
-    if found := _commit(root, revision):
+    found = _commit(root, revision)
+    if found:
         return found
-    raise _too_little(root, why) if _is_shallow(root) else InputError(f"{why}.")
+    if _is_shallow(root):
+        raise _too_little(root, why)
+    raise InputError(f"{why}.")
 
 
 def _too_little(root: Path, why: str, otherwise: str | None = None) -> InputError:
-    shallow = _is_shallow(root)
-    remote = min((_ask(root, "remote") or "origin").split(), key=lambda name: name != "origin")
-    command = _FETCH.format("--unshallow " if shallow else "", remote, remote)
+    """The error for history that is missing. `otherwise` fetches it if the clone is not shallow."""
+    remote = (_remotes(root) or ["origin"])[0]
+    branches = f"{remote} '+refs/heads/*:refs/remotes/{remote}/*'"
+    if _is_shallow(root):
+        why += ", since this is a shallow clone"
+        command = f"git fetch --unshallow {branches}"
+    else:
+        command = otherwise or f"git fetch {branches}"
     return InputError(
-        f"{why}{', since this is a shallow clone' if shallow else ''}.\n"
-        f"hint: run: {command if shallow else otherwise or command}\n"
+        f"{why}.\n"
+        f"hint: run: {command}\n"
         "hint: on GitHub Actions, give actions/checkout `fetch-depth: 0`."
     )
 
@@ -174,11 +222,16 @@ def _content_at(root: Path, revision: str, path: str) -> bytes | None:
     asked = os.fsencode(f"{revision}:{path}\n")
     answer = git(root, "cat-file", "--batch", "--follow-symlinks", stdin=asked)
     about, _, content = answer.partition(b"\n")
-    return content[:-1] if about.split()[1:2] == [b"blob"] else None
+    if about.split()[1:2] != [b"blob"]:
+        return None
+    return content[:-1]
 
 
 def text_at(root: Path, revision: str, path: str) -> str | None:
     try:
-        return None if (content := _content_at(root, revision, path)) is None else decode(content)
+        content = _content_at(root, revision, path)
+        if content is None:
+            return None
+        return decode(content)
     except ValueError as error:
         raise InputError(f"{path}, as the base has it: {error}.") from None

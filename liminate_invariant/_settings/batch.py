@@ -32,11 +32,13 @@ class ConfiguredBatch:
     def __init__(self, config: Settings, base: Path, given: Options, tracker: str | None) -> None:
         if tracker is not None:
             given = given | Options(coverage=import_tracker(tracker))
-        self._config, self._base = config, base
+        self._config = config
+        self._base = base
         spec, self.rules = describe_run(config, base, given)
         self._spec = for_a_command(spec)
         self._prefix = self._spec.options.pop("run_id", None)
-        if store := self._spec.options.get("store"):
+        store = self._spec.options.get("store")
+        if store:
             backend_of(store).database().open()
         # What would fail every job is refused once, here.
         self._fresh = prepare(self._spec).state
@@ -45,7 +47,8 @@ class ConfiguredBatch:
         self._snapshot_in = functools.cache(self._snapshot)
 
     def spec_for(self, job: BatchJob) -> RunSpec:
-        spec, cwd = self._spec, self._base / job.cwd
+        spec = self._spec
+        cwd = self._base / job.cwd
         if cwd != self._base:
             if not os.path.isdir(cwd):
                 raise InputError(f'"cwd": there is no folder {job.cwd}.')
@@ -62,14 +65,17 @@ class ConfiguredBatch:
     def differences(self, result: InvariantResult) -> list[str]:
         stored = load(result.resume_state)
         found = fingerprint.differences(stored, self._fresh)
-        was, now = dict(stored.policy), dict(self._fresh.policy)
+        was = dict(stored.policy)
+        now = dict(self._fresh.policy)
         for name in _SAMPLING:
             if was.get(name) != now[name]:
                 found.append(f"{name} was {was.get(name)}, and is {now[name]} now.")
         return found
 
     def _snapshot(self, cwd: Path) -> Snapshot:
-        probes = self._spec.probes if cwd == self._base else load_probes(self._config, cwd)
+        probes = self._spec.probes
+        if cwd != self._base:
+            probes = load_probes(self._config, cwd)
         declared = declared_by(probes or {})
         for key, files in list(declared.items()):
             if files.kind == "scripts":

@@ -33,9 +33,9 @@ from .._worktree.git import find_root
 from .._worktree.paths import Matcher, check_patterns, shown
 from .._worktree.trees import newer_than, take
 from .base import choose_base, head_of, text_at
+from .commands import split_command
 from .files import read_text
 from .guards import guard_of_calls
-from .lookup import split_command
 from .model import Settings
 from .probes import ChangesTable, ProbeTable, PythonTable, RunsCommand, SuiteTable, with_editable
 from .run import HOW_TO_ACCEPT, load_rules
@@ -43,7 +43,7 @@ from .settings import FILE, find_config, from_disk, parse_config, same_settings
 from .workflows import edited_workflows
 
 
-class Change:
+class WorkTreeChange:
     """What differs between the current folder's work tree and its base."""
 
     def __init__(self, base: str | None, editable: Sequence[str]) -> None:
@@ -75,8 +75,10 @@ class Change:
     def _inside(self, file: Path) -> str | None:
         """Its path from the top. No link in the tree is followed: the change may have made it."""
         full = Path(os.path.abspath(file))
-        top = next((p for p in reversed([full, *full.parents]) if p.resolve() == self.root), None)
-        return None if top is None else full.relative_to(top).as_posix()
+        for top in reversed([full, *full.parents]):
+            if top.resolve() == self.root:
+                return full.relative_to(top).as_posix()
+        return None
 
     def _prefix(self, folder: Path) -> str | None:
         path = self._inside(folder)
@@ -113,7 +115,9 @@ class Change:
     def settings(self, file: Path | None, *, wanted: bool) -> Settings:
         """`file` is `--config`. What the settings name is read from the same commit."""
         start = Path(os.path.abspath(file or ""))
-        config = self._find(start) if wanted else None
+        config = None
+        if wanted:
+            config = self._find(start)
         if config is None and file is not None:
             raise InputError(f"--config: there are no settings in {file}.")
         config = config or Settings()
@@ -126,16 +130,21 @@ class Change:
 
     def _find(self, start: Path) -> Settings | None:
         # Without the tip, a branch from before there were settings could bring its own.
-        for revision in filter(None, (self.base.revision, self.base.tip)):
+        for revision in (self.base.revision, self.base.tip):
+            if not revision:
+                continue
             self._judge = revision
-            if (config := self._found(start)) and config.file:
+            config = self._found(start)
+            if config and config.file:
                 self._read(config.file)
                 return config
         self._judge = self.base.revision
         config = _settings_in(start, from_disk)
-        if config and config.file and (path := self._inside(config.file)):
-            self._own.add(path)
-            self._unset = True
+        if config and config.file:
+            path = self._inside(config.file)
+            if path:
+                self._own.add(path)
+                self._unset = True
         return config
 
     def _found(self, start: Path) -> Settings | None:
@@ -154,7 +163,8 @@ class Change:
         return text_at(self.root, self._judge, path)
 
     def _read(self, file: Path) -> str:
-        if (path := self._inside(file)) is None:
+        path = self._inside(file)
+        if path is None:
             return read_text(file)
         old = text_at(self.root, self._judge, path)
         if old is None or self._permitted(path):
@@ -185,30 +195,23 @@ class Change:
         probes: dict[str, Probe] = {}
         for name, table in config.probes.items():
             probes |= self._probes(config, name, table, cwd)
-        config = config if answer is not None else config.model_copy(update={"output": None})
-        hidden = tuple(map(os.path.abspath, config.given_hidden.values()))
-        judges = [JudgeFiles("protect", hidden, self._here, hidden)] if hidden else []
-        for folder, reference in config.judging_objects():
-            judges.append(JudgeFiles("modules", (reference,), folder or self._here))
-        allowed = tuple(self._allowed())
-        declared = keyed("", tuple(replace(files, editable=allowed) for files in judges))
-        touched = self._touched(declared)
-        # The digest of a hidden value is secret, so these are no part of the run's snapshot.
-        for key in declared:
-            del self._snapshot[key]
-        if touched:
-            raise InputError(_refusal(touched))
+        if answer is None:
+            config = config.model_copy(update={"output": None})
+        self._check_judges(config)
         own = Options(max_cycles=1, approve=approve)
-        if policy := config.policy_file():
+        policy = config.policy_file()
+        if policy:
             own["guard"] = guard_of_calls(config.label("", "guard"), policy, config.store)
         options = config.run_options(own)
         rules = load_rules(config, probes, options)
-        if answer is None and (missing := [n for n in rules.inputs if n not in rules.supplied]):
+        missing = [name for name in rules.inputs if name not in rules.supplied]
+        if answer is None and missing:
             raise InputError(
                 f"no probe supplies {', '.join(missing)}, and verify asks no agent.\n"
                 "hint: give it a probe, or give its value with --values FILE."
             )
-        if guard := options.get("guard"):
+        guard = options.get("guard")
+        if guard:
             check_session_exists(guard, options.get("session"), options.get("store"))
         return RunSpec(
             rules.contract,
@@ -226,6 +229,23 @@ class Change:
             earlier=self._earlier(),
         )
 
+    def _check_judges(self, config: Settings) -> None:
+        """Raises if the change touches a file of hidden values, or Python code that judges."""
+        judges = []
+        hidden = tuple(map(os.path.abspath, config.given_hidden.values()))
+        if hidden:
+            judges.append(JudgeFiles("protect", hidden, self._here, hidden))
+        for folder, reference in config.judging_objects():
+            judges.append(JudgeFiles("modules", (reference,), folder or self._here))
+        allowed = tuple(self._allowed())
+        declared = keyed("", tuple(replace(files, editable=allowed) for files in judges))
+        touched = self._touched(declared)
+        # The digest of a hidden value is secret, so these are no part of the run's snapshot.
+        for key in declared:
+            del self._snapshot[key]
+        if touched:
+            raise InputError(_refusal(touched))
+
     def _earlier(self) -> dict[str, bytes | None]:
         """What the edited settings, contract and workflows held when they were last trusted."""
         earlier: dict[str, bytes | None] = {}
@@ -239,8 +259,12 @@ class Change:
     ) -> dict[str, Probe]:
         """The probes for `NAME` and `NAME-before`."""
         reads = config.contract_source().reads
-        before = bool(table.baseline) and reads(name + BEFORE)
-        names = [name] * (not before or reads(name)) + [name + BEFORE] * before
+        if not (table.baseline and reads(name + BEFORE)):
+            names = [name]
+        elif reads(name):
+            names = [name, name + BEFORE]
+        else:
+            names = [name + BEFORE]
         if isinstance(table, SuiteTable | ChangesTable):
             return dict.fromkeys(names, self._on_the_base(name, table, cwd))
         table = with_editable(table, self._allowed())
@@ -249,7 +273,8 @@ class Change:
         touched = self._touched(keyed(name, table.files(name, cwd)))
         if isinstance(table, RunsCommand):
             touched = []
-        if touched := sorted({*touched, *self._unproven(table, cwd)}):
+        touched = sorted({*touched, *self._unproven(table, cwd)})
+        if touched:
             why = f"{_refusal(touched)}\nIf that is the code under test, give the probe "
             why += 'protect = ["!PATH"] in the settings.'
             refused = Probe(_failing(why), samples=1).with_settings({TOUCHED: ", ".join(touched)})
@@ -276,15 +301,15 @@ class Change:
 
     def _unproven(self, table: ProbeTable, cwd: Path) -> list[str]:
         """Ignored files that `protect` names. Only their age can show that they are untouched."""
-        if self._unset or not (
-            protect := check_patterns("protect", getattr(table, "protect", None))
-        ):
+        if self._unset:
             return []
-        folder = (
-            table.folder_in(cwd)
-            if isinstance(table, RunsCommand)
-            else table.folder_of("kind") or cwd
-        )
+        protect = check_patterns("protect", getattr(table, "protect", None))
+        if not protect:
+            return []
+        if isinstance(table, RunsCommand):
+            folder = table.folder_in(cwd)
+        else:
+            folder = table.folder_of("kind") or cwd
         chosen = Matcher(protect, self.root, self._prefix(folder) or "")
         editable = Matcher(self._editable, self.root, self._prefix(self._here) or "")
         ignored = (path for path in self._baseline.tree(lambda _: False).ignored if chosen(path))
@@ -299,7 +324,8 @@ class Change:
             )
         from ..probes._repository.suite import copy_of  # It loads every test runner.
 
-        argv, folder = split_command(name, table.command), table.folder_in(cwd)
+        argv = split_command(name, table.command)
+        folder = table.folder_in(cwd)
 
         async def measure() -> Any:
             async with copy_of(self.base.revision, argv, folder, table.env or {}) as copy:
@@ -313,7 +339,10 @@ class Change:
 def _settings_in(start: Path, read: Callable[[Path], str | None]) -> Settings | None:
     if start.is_dir():
         return find_config(start, read)
-    return None if (text := read(start)) is None else parse_config(text, start, read)
+    text = read(start)
+    if text is None:
+        return None
+    return parse_config(text, start, read)
 
 
 def _refusal(paths: list[str]) -> str:

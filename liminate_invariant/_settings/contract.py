@@ -1,12 +1,7 @@
-"""A contract's file: loading it with its declarations and packs, and appending rules to it."""
+"""Loads a contract's file, with its declarations and packs."""
 
 import contextlib
-import difflib
 import json
-import os
-import re
-import textwrap
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,17 +15,16 @@ from .._models.probe import Probe
 from .._models.values import normalize_key
 from .._runtime.checking import output_type
 from .._runtime.probes import BEFORE, measured_names
-from .._storage.writing import check_writable, write_file
 from .._support.clock import utc_today
-from .._support.files import decode
-from .files import parse_json_object, read_bytes, read_text
+from .files import parse_json_object, read_text
 
 Reader = Callable[[Path], str | None]
 """Gives a file's text from elsewhere than the disk, or None if there is no such file."""
 
 
 def text_from(path: Path, read: Reader | None) -> str:
-    if (text := (read or read_text)(path)) is None:
+    text = (read or read_text)(path)
+    if text is None:
         raise InputError(f"there is no file {path} where the settings were read.")
     return text
 
@@ -85,10 +79,13 @@ class ContractConfig:
                 near = did_you_mean(name, rules.inputs)
                 raise InputError(f"agent.supplies: the contract has no input {name!r}.{near}")
         known = set(map(normalize_key, [*supplied, *fields, *rules.supplied]))
-        if unowned := [name for name in rules.inputs if normalize_key(name) not in known]:
+        unowned = [name for name in rules.inputs if normalize_key(name) not in known]
+        if unowned:
             probe = unowned[0].removesuffix(BEFORE)
-            mend = f"baseline = true under [probes.{probe}]"
-            mend = mend if probe != unowned[0] else f"[probes.{probe}] to the settings"
+            if unowned[0].endswith(BEFORE):
+                mend = f"baseline = true under [probes.{probe}]"
+            else:
+                mend = f"[probes.{probe}] to the settings"
             raise InputError(
                 f"{self.contract}: no probe supplies {', '.join(unowned)}.\n"
                 f"hint: add {mend}. To take the agent's word for "
@@ -113,7 +110,8 @@ class ContractConfig:
 
     def inheriting(self, inputs: Iterable[tuple[str, str]], text: str) -> "ContractConfig":
         """This with those of an earlier run's declarations that this text still fits."""
-        typed, kept = set(map(normalize_key, self.inputs)), dict(self.inputs)
+        typed = set(map(normalize_key, self.inputs))
+        kept = dict(self.inputs)
         for name, kind in inputs:
             if normalize_key(name) not in typed and self._fits(text, name, kind):
                 kept[name] = kind
@@ -154,7 +152,7 @@ class ContractConfig:
         if self.read is None:
             return load_packs(self.packs)
         return load_packs(
-            parse_json_object(text_from(p, self.read).encode(), p) for p in self.packs
+            parse_json_object(text_from(path, self.read).encode(), path) for path in self.packs
         )
 
     @contextlib.contextmanager
@@ -162,60 +160,6 @@ class ContractConfig:
         try:
             yield
         except ContractError as error:
-            named = error.line is None and str(self.contract) in error.message
-            raise InputError(str(error) if named else f"{self.contract}: {error}") from None
-
-
-class ContractDraft:
-    """A contract's file with blocks added at its end, and not a byte of the rest changed."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        if not os.path.isfile(path):
-            raise InputError(f"there is no file {path}.")
-        self._data = read_bytes(path)
-        try:
-            self._before = decode(self._data)
-        except ValueError as error:
-            raise InputError(f"{path}: {error}.") from None
-        self.text = self._before
-
-    def add(self, block: str) -> None:
-        """Put the block after a blank line, with the file's own margin and line ends."""
-        lines = self.text.splitlines()
-        gap = [] if self.text.endswith(("\n", "\r")) else [""]
-        gap += [""] if lines[-1].strip() else []
-        added = textwrap.indent(block, _margin(lines)).split("\n")
-        self.text += _line_end(self.text).join([*gap, *added, ""])
-
-    def diff(self) -> list[str]:
-        name = str(self._path)
-        old, new = self._before.splitlines(), self.text.splitlines()
-        return list(difflib.unified_diff(old, new, name, name, lineterm=""))
-
-    def save(self) -> None:
-        check_writable(self._path)
-        data = self._data + self.text.removeprefix(self._before).encode(self._codec())
-        if decode(data, "replace") != self.text:
-            raise InputError(f"cannot add to {self._path} in its encoding. Save it as UTF-8.")
-        if read_bytes(self._path) != self._data:
-            raise InputError(
-                f"{self._path} changed while the rules were being gated, so nothing was written. "
-                "Run the command again."
-            )
-        write_file(self._path, data, shared=True)
-
-    def _codec(self) -> str:
-        """The file's encoding, under a name that writes no second byte order mark."""
-        mark = "".encode(json.detect_encoding(self._data))
-        return json.detect_encoding(self._data[len(mark) :]).removesuffix("-sig")
-
-
-def _margin(lines: list[str]) -> str:
-    filled = [line for line in lines if line.strip()]
-    return filled[0].removesuffix(textwrap.dedent("\n".join(filled)).partition("\n")[0])
-
-
-def _line_end(text: str) -> str:
-    ends = Counter(re.findall(r"\r\n|\r|\n", text))
-    return max(ends, key=ends.__getitem__, default="\n")
+            if error.line is None and str(self.contract) in error.message:
+                raise InputError(str(error)) from None
+            raise InputError(f"{self.contract}: {error}") from None

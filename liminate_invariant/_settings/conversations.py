@@ -42,8 +42,10 @@ def _conversations(values: JSONStream, file: str) -> Iterator[Conversation]:
         line = values.line
         if mark == "]" or (mark == "[" and not opened):
             values.skip(1)
-            yield from [loose] if loose else []
-            loose, opened = None, line if mark == "[" else 0
+            if loose:
+                yield loose
+            loose = None
+            opened = line if mark == "[" else 0
             continue
         value, fault = _parsed(values.take())
         if fault:
@@ -55,7 +57,8 @@ def _conversations(values: JSONStream, file: str) -> Iterator[Conversation]:
             loose.messages.append(value)
         else:
             yield _whole(value, file, line)
-    yield from [loose] if loose else []
+    if loose:
+        yield loose
     if opened:
         yield Conversation(file, opened, [], fault="The file ends before this list does.")
 
@@ -72,6 +75,9 @@ def _parsed(part: TextLine) -> tuple[Any, str | None]:
 
 def _whole(value: Any, file: str, line: int) -> Conversation:
     fields = value if isinstance(value, dict) else {"messages": value}
-    if not isinstance(messages := fields.get("messages"), list):
+    messages = fields.get("messages")
+    if not isinstance(messages, list):
         return Conversation(file, line, [], fault=f"It is {kind_of(value)}, but not {_SHAPES}.")
-    return Conversation(file, line, messages, "" if fields.get("id") is None else str(fields["id"]))
+    if fields.get("id") is None:
+        return Conversation(file, line, messages)
+    return Conversation(file, line, messages, str(fields["id"]))

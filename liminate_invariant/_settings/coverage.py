@@ -32,7 +32,8 @@ class CoverageConfig:
 
     def target(self, keep: Sequence[Path], result_file: Path | None) -> Path | None:
         """Where to save. It is absolute, since Python code may change the current folder."""
-        if (path := self.coverage_file) is None:
+        path = self.coverage_file
+        if path is None:
             if self.drop_other_contracts:
                 raise InputError("--drop-other-contracts needs --coverage-file.")
             return None
@@ -67,21 +68,26 @@ class CoverageConfig:
             return
         own = (None, rules.contract.digest)
         evidence = tracker.request().evidence
-        if foreign := sum(contract_of(record.witness_id) not in own for record in evidence):
+        foreign = sum(contract_of(record.witness_id) not in own for record in evidence)
+        if foreign:
             yield (
                 f"{self.coverage_file} holds {count(foreign, 'record')} from another text of the "
                 "contract, which do not count. --drop-other-contracts deletes them."
             )
-        if missing := _missing(tracker, rules):
-            more = f" and {len(missing) - _SHOWN} more" if len(missing) > _SHOWN else ""
+        missing = _missing(tracker, rules)
+        if missing:
+            listed = "; ".join(missing[:_SHOWN])
+            if len(missing) > _SHOWN:
+                listed += f" and {len(missing) - _SHOWN} more"
             yield (
                 f"{self.coverage_file} lacks {count(len(missing), 'invariant')} of today's "
-                f"contract: {'; '.join(missing[:_SHOWN])}{more}. Add them, or start a new file."
+                f"contract: {listed}. Add them, or start a new file."
             )
 
 
 def import_tracker(reference: str, flag: str = "--tracker") -> CoverageTracker:
-    if not isinstance(found := load_object(flag, reference), CoverageTracker):
+    found = load_object(flag, reference)
+    if not isinstance(found, CoverageTracker):
         kind = type(found).__name__
         raise InputError(f"{flag}: {reference} is {kind}, not a CoverageTracker.")
     return found
@@ -95,11 +101,12 @@ def _missing(tracker: CoverageTracker, rules: Rules) -> list[str]:
 
 def _meanings(tracker: CoverageTracker) -> dict[str, dict[str, Any]]:
     """What each invariant says, whatever a declared file calls it and its surface."""
-    return {
-        found.invariant_id: found.normalized_invariant.model_dump(exclude={"id", "effect"})
-        for found in tracker.report().invariants
-        if found.normalized_invariant.effect != LEFT_OUT
-    }
+    meanings = {}
+    for found in tracker.report().invariants:
+        invariant = found.normalized_invariant
+        if invariant.effect != LEFT_OUT:
+            meanings[found.invariant_id] = invariant.model_dump(exclude={"id", "effect"})
+    return meanings
 
 
 class TrackerFile:
@@ -107,7 +114,9 @@ class TrackerFile:
 
     def __init__(self, path: Path, tracker: CoverageTracker, only: Contract | None) -> None:
         """With `only`, the evidence of other contracts is forgotten."""
-        self._path, self._tracker, self._only = path, tracker, only
+        self._path = path
+        self._tracker = tracker
+        self._only = only
         self._saved = set(tracker.request().evidence)
 
     def save(self) -> None:
@@ -117,9 +126,7 @@ class TrackerFile:
             if self._path.exists():
                 theirs = without_left_out(CoverageTracker.load(self._path).request())
                 # Runs that began before there was a file may have derived different invariants.
-                invariants = {rule.id: rule for rule in ours.invariants} | {
-                    rule.id: rule for rule in theirs.invariants
-                }
+                invariants = {rule.id: rule for rule in (*ours.invariants, *theirs.invariants)}
                 merged = CoverageTracker(theirs.graph, invariants.values(), theirs.evidence)
                 judges = tracker_state(self._tracker).judges
                 tracker_state(merged).use_judges(judges, self._tracker.skipped)

@@ -76,8 +76,12 @@ def last_covered_before_refusal(root: Path, commit: str) -> str | None:
     if not any(note.startswith(_REFUSED) for note in noted):
         return None
     covered = last_covered(root)
-    trees = _log(root, "--format=%T", f"{covered}..{commit}") if covered else []
-    return covered if any(_REFUSED + tree in noted for tree in trees) else None
+    if not covered:
+        return None
+    for tree in _log(root, "--format=%T", f"{covered}..{commit}"):
+        if _REFUSED + tree in noted:
+            return covered
+    return None
 
 
 def before_an_agents_commit(root: Path, commit: str) -> str | None:
@@ -126,8 +130,9 @@ def _ask(root: Path, *question: str) -> list[str]:
 
 def _notes(root: Path) -> Path:
     # A verdict in one project of a repository says nothing of the others.
-    folders = (Path.cwd(), *Path.cwd().parents)
-    home = next(f for f in folders if f == root or (f / FILE).exists() or (f / PYPROJECT).exists())
+    for home in (Path.cwd(), *Path.cwd().parents):
+        if home == root or (home / FILE).exists() or (home / PYPROJECT).exists():
+            break
     return cache_folder() / "covered" / long_digest(str(home))
 
 

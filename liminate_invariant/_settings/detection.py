@@ -32,7 +32,8 @@ def projects_in(top: Project) -> Iterator[tuple[str, Project]]:
     """Pairs of a folder and its project, outer ones first. A folder is empty or ends in a slash."""
     ecosystems: dict[str, set[str]] = {"": set()}
     for path in top.files:
-        if ecosystem := _MANIFESTS.get(posixpath.basename(path)):
+        ecosystem = _MANIFESTS.get(posixpath.basename(path))
+        if ecosystem:
             ecosystems.setdefault(parents(path)[-1], set()).add(ecosystem)
     for folder in sorted(ecosystems):
         if _NOT_OURS.search(folder):
@@ -57,7 +58,8 @@ def linters(project: Project) -> Iterator[Tool]:
     """Type checkers count as linters."""
     yield from _python_linters(project)
     yield from _javascript_linters(project)
-    if own := project.has(".golangci.*"):
+    own = project.has(".golangci.*")
+    if own:
         yield Tool("golangci-lint", ["golangci-lint", "run"], protect=own)
 
 
@@ -66,12 +68,14 @@ def _python_linters(project: Project) -> Iterator[Tool]:
     own = project.has("ruff.toml", ".ruff.toml")
     if own or re.search(r"(?m)^\[tool\.ruff\b", shared):
         command = _python_command(project, "ruff", "check", "--no-fix", "--no-cache")
-        yield Tool("ruff", command, protect=["ruff.toml", ".ruff.toml"] if own else [])
+        protect = ["ruff.toml", ".ruff.toml"] if own else []
+        yield Tool("ruff", command, protect=protect)
     elif project.has(".flake8") or re.search(r"(?m)^\[flake8\]", shared):
         yield Tool("flake8", _python_command(project, "flake8"), protect=project.has(".flake8"))
     own = project.has("mypy.ini", ".mypy.ini")
     texts = "\n".join([*map(project.text, own), shared])
-    if section := re.search(r"(?ms)^\[(?:tool\.)?mypy\](.*?)(?:^\[|\Z)", texts):
+    section = re.search(r"(?ms)^\[(?:tool\.)?mypy\](.*?)(?:^\[|\Z)", texts)
+    if section:
         names_files = re.search(r"(?m)^(?:files|packages|modules)\s*=", section[1])
         targets = [] if names_files else ["."]
         command = _python_command(project, "mypy", "--cache-dir=/dev/null", *targets)
@@ -94,14 +98,16 @@ def _python_command(project: Project, *words: str) -> list[str]:
 def _javascript_linters(project: Project) -> Iterator[Tool]:
     # npx also finds a tool that a workspace has installed further up.
     npx = ["npx", "--no-install", "--offline"]
-    own = project.has("eslint.config.*", ".eslintrc*")
-    if own or '"eslintConfig"' in project.text("package.json"):
-        yield Tool("eslint", [*npx, "eslint", "."], protect=own)
-    elif own := project.has("biome.json*"):
-        yield Tool("biome", [*npx, "biome", "lint"], protect=own)
+    eslint = project.has("eslint.config.*", ".eslintrc*")
+    biome = project.has("biome.json*")
+    if eslint or '"eslintConfig"' in project.text("package.json"):
+        yield Tool("eslint", [*npx, "eslint", "."], protect=eslint)
+    elif biome:
+        yield Tool("biome", [*npx, "biome", "lint"], protect=biome)
     if not project.has("tsconfig.json"):
         return
-    settings, parts = project.text("tsconfig.json"), ["."]
+    settings = project.text("tsconfig.json")
+    parts = ["."]
     # Such a file checks nothing itself, and only lists others.
     if re.search(r'"files"\s*:\s*\[\s*\]', settings) and '"include"' not in settings:
         parts = re.findall(r'"path"\s*:\s*"([^"]+)"', settings)

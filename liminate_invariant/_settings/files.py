@@ -1,6 +1,7 @@
 """Reads the files that a user names, with errors that give the file and the cause."""
 
 import contextlib
+import io
 import os
 import re
 import sys
@@ -72,14 +73,25 @@ def parse_json_object(content: bytes, path: Path) -> dict[str, Any]:
 def read_up_to(path: Path, limit: int, *, whole_results: bool = False) -> bytes:
     """The first bytes of a file, or of standard input for `-`."""
     data = bytearray()
-    with reading(path), open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+    with open_binary(path) as file:
         # In pieces: one read would reserve all of a generous limit.
-        while piece := file.read(wanted := min(limit - len(data), _PIECE)):
+        while len(data) < limit:
+            wanted = min(limit - len(data), _PIECE)
+            piece = file.read(wanted)
             data += piece
-            limit = sys.maxsize if whole_results and is_saved(data) else limit
             if len(piece) < wanted:  # A terminal gives its end of file only once.
                 break
+            if whole_results and is_saved(data):
+                limit = sys.maxsize
     return bytes(data)
+
+
+@contextlib.contextmanager
+def open_binary(path: Path) -> Iterator[io.BufferedReader]:
+    """Opens a file, or standard input for `-`, which it leaves open."""
+    source = 0 if path == STDIN else path
+    with reading(path), open(source, "rb", closefd=path != STDIN) as file:
+        yield file
 
 
 def name_of(path: Path) -> str:
@@ -94,7 +106,10 @@ def read_lines(path: Path) -> Iterator[TextLine]:
 def open_descriptor(path: Path) -> int:
     """Opens a file, or standard input for `-`. The caller must close it."""
     with reading(path):
-        descriptor = os.dup(0) if path == STDIN else os.open(path, os.O_RDONLY)
+        if path == STDIN:
+            descriptor = os.dup(0)
+        else:
+            descriptor = os.open(path, os.O_RDONLY)
     if os.path.isdir(descriptor):
         os.close(descriptor)
         raise InputError(f"cannot read {name_of(path)}: it is a folder.")
@@ -103,7 +118,8 @@ def open_descriptor(path: Path) -> int:
 
 def _lines(descriptor: int, path: Path) -> Iterator[TextLine]:
     with reading(path), open(descriptor, "rb") as file:
-        yield from decode_lines(file, sys.maxsize if is_saved(file.peek()) else MAX_BYTES)
+        limit = sys.maxsize if is_saved(file.peek()) else MAX_BYTES
+        yield from decode_lines(file, limit)
 
 
 @contextlib.contextmanager

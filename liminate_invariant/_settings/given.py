@@ -16,7 +16,9 @@ def read_given(
     shown: Mapping[str, Path], hidden: Mapping[str, Path], read: Reader | None
 ) -> dict[str, Any]:
     values = {name: _value(name, path, read, secret=False) for name, path in shown.items()}
-    return values | {name: Hidden(_value(name, p, None, secret=True)) for name, p in hidden.items()}
+    for name, path in hidden.items():
+        values[name] = Hidden(_value(name, path, None, secret=True))
+    return values
 
 
 def _value(name: str, path: Path, read: Reader | None, *, secret: bool) -> Any:

@@ -21,7 +21,9 @@ def load_guard(
     """Pass `enforcing` if an agent will call the guard's tools, and import that agent first."""
     if is_policy_file(reference):
         path = Path(folder or "", reference)
-        return _in_use(flag, path) if enforcing else Guard.from_file(path)
+        if enforcing:
+            return _in_use(flag, path)
+        return Guard.from_file(path)
     if ":" not in reference:
         raise InputError(f"{flag} takes a policy's FILE.toml or MODULE:NAME, not {reference!r}.")
     guard = load_object(flag, reference, folder)

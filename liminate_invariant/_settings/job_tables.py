@@ -52,7 +52,8 @@ def jobs_in_table(file: TextIO, name: str) -> Iterator[TextLine]:
     for number, cells in rows:
         if cells == header:  # Files that were joined repeat it.
             continue
-        if fault := _fault_in(cells, columns):
+        fault = _fault_in(cells, columns)
+        if fault:
             yield TextLine(number, "", fault)
         else:
             yield TextLine(number, json.dumps(_job(cells, columns)))
@@ -108,7 +109,9 @@ def _column_names(header: list[str]) -> list[str]:
     names = []
     for cell in header:
         name = cell.strip(BLANK)
-        names.append(name.lower() if name.lower() in _OWN_COLUMNS else name)
+        if name.lower() in _OWN_COLUMNS:
+            name = name.lower()
+        names.append(name)
     return names
 
 

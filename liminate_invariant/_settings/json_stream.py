@@ -5,7 +5,6 @@ no line numbers, and cannot go on after a broken value.
 """
 
 import contextlib
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from typing import TextIO
 
 from .._support.files import TextLine, decode_stream, is_garbled
 from .._support.strict_json import BadJSON
-from .files import MAX_BYTES, STDIN, is_saved, reading
+from .files import MAX_BYTES, is_saved, open_binary
 
 _PIECE = 256 * 1024
 _NEXT = re.compile(r"[^\s,\u200b\ufeff\x1a]")
@@ -25,8 +24,7 @@ _DECODER = json.JSONDecoder()
 @contextlib.contextmanager
 def open_json_stream(path: Path) -> Iterator["JSONStream"]:
     """A file, or standard input for `-`."""
-    with reading(path), open(0 if path == STDIN else path, "rb", closefd=path != STDIN) as file:
-        assert isinstance(file, io.BufferedReader)
+    with open_binary(path) as file:
         limited = not is_saved(file.peek())
         with decode_stream(file) as text:
             yield JSONStream(text, limited=limited)
@@ -36,13 +34,17 @@ class JSONStream:
     """JSON values that follow each other in a text, with or without commas."""
 
     def __init__(self, file: TextIO, *, limited: bool) -> None:
-        self._file, self._limited = file, limited
-        self._text, self._at = "", 0
+        self._file = file
+        self._limited = limited
+        self._text = ""
+        self._at = 0
         self.line = 1
 
     def peek(self) -> str:
         """The first character of what comes next, or nothing at the end."""
-        return self._text[self._at] if self._seek(_NEXT) else ""
+        if not self._seek(_NEXT):
+            return ""
+        return self._text[self._at]
 
     def skip(self, length: int) -> None:
         self.line += self._text.count("\n", self._at, self._at + length)
@@ -53,13 +55,15 @@ class JSONStream:
 
         A broken one has a `fault`, and reaches to the next line that starts an object or a list.
         """
-        line, fault = self.line, None
+        line = self.line
+        fault = None
         try:
             length = self._length()
         except BadJSON as error:
             fault = f"It is not JSON: {error}."
             fresh = _FRESH_LINE.search(self._text, self._at)
-            text = self._text[self._at : fresh.start() if fresh else None].rstrip()
+            end = fresh.start() if fresh else len(self._text)
+            text = self._text[self._at : end].rstrip()
             self._seek(_FRESH_LINE)
         else:
             text = self._text[self._at : self._at + length]
@@ -82,16 +86,19 @@ class JSONStream:
                 raise BadJSON("it is nested too deeply, or a number is too long") from None
 
     def _seek(self, pattern: re.Pattern[str]) -> bool:
-        while not (found := pattern.search(self._text, self._at)):
+        while True:
+            found = pattern.search(self._text, self._at)
+            if found:
+                self.skip(found.start() - self._at)
+                return True
             self.skip(max(len(self._text) - self._at - 1, 0))  # A match may span two pieces.
             if not self._read_on():
                 self.skip(len(self._text) - self._at)
                 return False
-        self.skip(found.start() - self._at)
-        return True
 
     def _read_on(self) -> bool:
         # As much again as is held, so that a long value is not parsed over and over.
         more = self._file.read(max(_PIECE, len(self._text) - self._at))
-        self._text, self._at = self._text[self._at :] + more, 0
+        self._text = self._text[self._at :] + more
+        self._at = 0
         return bool(more)

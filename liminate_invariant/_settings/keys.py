@@ -30,14 +30,16 @@ from .table import ONE_OR_MORE, LocalPath, Table, Texts, known_keys
 
 
 def _policy(given: Any) -> dict[str, Any]:
-    make_policy(**(options := known_keys(given, DECLARED)))
+    options = known_keys(given, DECLARED)
+    make_policy(**options)
     return options
 
 
 def _distinct(named: dict[str, Any]) -> dict[str, Any]:
     seen: dict[str, str] = {}
     for name in named:
-        if (first := seen.setdefault(normalize_key(name), name)) != name:
+        first = seen.setdefault(normalize_key(name), name)
+        if first != name:
             raise ValueError(f"{first!r} and {name!r} are one name.")
     return named
 
@@ -78,7 +80,8 @@ class MaskTable(Table):
         return [pattern for pattern in self.patterns if not re.search(pattern, pattern)]
 
     def secret(self) -> list[str]:
-        return [*(one for one in self.patterns if one not in self.storable()), *self._typed]
+        storable = self.storable()
+        return [pattern for pattern in self.patterns if pattern not in storable] + self._typed
 
 
 class SettingsKeys(StrictTable):
@@ -112,8 +115,8 @@ class SettingsKeys(StrictTable):
 
     @model_validator(mode="after")
     def _gives_each_once(self) -> Self:
-        for name in set(map(normalize_key, self.given)) & set(
-            map(normalize_key, self.given_hidden)
-        ):
-            raise ValueError(f"{name!r} is in both given and given_hidden.")
+        hidden = set(map(normalize_key, self.given_hidden))
+        for name in map(normalize_key, self.given):
+            if name in hidden:
+                raise ValueError(f"{name!r} is in both given and given_hidden.")
         return self

@@ -1,12 +1,9 @@
-"""Finds what a setting names: the Python object of `MODULE:NAME`, or a command and its program."""
+"""Imports the Python object that a setting names as `MODULE:NAME`."""
 
 import functools
 import importlib
 import importlib.util
 import os
-import re
-import shlex
-import shutil
 import sys
 import traceback
 from importlib import machinery
@@ -24,8 +21,12 @@ def load_object(flag: str, reference: str, folder: Path | None = None) -> Any:
     if not where or not name:
         raise InputError(f"{flag} takes MODULE:NAME, such as agents:fix, not {reference!r}.")
     try:
-        base, by_path = folder or Path.cwd(), where.endswith(".py")
-        found: Any = _import_file(base / where) if by_path else _import_module(where, base)
+        base = folder or Path.cwd()
+        found: Any
+        if where.endswith(".py"):
+            found = _import_file(base / where)
+        else:
+            found = _import_module(where, base)
         for part in name.split("."):
             if not hasattr(found, part):
                 near = did_you_mean(part, (word for word in dir(found) if word[0] != "_"))
@@ -98,66 +99,7 @@ def distrust_bytecode(folder: Path) -> None:
 
 def _place(error: BaseException) -> str:
     """The last line of a module's own code that ran, in place of a traceback."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
-    return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-
-
-_QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
-_OPERATOR = re.compile(r"[|&;<>]+|[*\n]|(?<!\S)~")
-_EXPANSION = re.compile(r"`|\$[({?]|\$\w+")
-# On Windows a backslash is part of a path, unless it stands before a quote or a line's end.
-_WINDOWS_PART = re.compile(r"""'[^']*'|"(?:\\"|[^"])*"|\\"|\\\n|\\""")
-_BACKSLASH = re.compile(r'\\(?!["\n])')
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-
-
-def split_command(flag: str, command: str | list[str]) -> list[str]:
-    """The arguments of a command typed as one string. No shell ever sees it."""
-    if isinstance(command, list):
-        return command
-    if sys.platform == "win32":
-        command = _WINDOWS_PART.sub(
-            lambda m: m[0] if m[0][0] == "'" else _BACKSLASH.sub(r"\\\\", m[0]), command
-        )
-    # shlex would keep a continued line's break as an argument.
-    command = _QUOTED.sub(lambda m: "" if m[0] == "\\\n" else m[0], command).strip()
-    try:
-        argv = shlex.split(command)
-    except ValueError as error:
-        raise InputError(f"{flag}: cannot split {command!r}: {str(error).lower()}.") from None
-    if not argv or not argv[0]:
-        raise InputError(f"{flag}: the command is empty.")
-    if "\xa0" in _QUOTED.sub("-", command):  # As one word, `-e file` makes `test` pass.
-        raise InputError(f"{flag}: {command!r} holds a no-break space. Type a plain one.")
-    if needs_shell := _shell_syntax(command):
-        raise InputError(
-            f"{flag}: {needs_shell[0]!r} needs a shell, and commands run without one.\n"
-            f"hint: put it in single quotes, or write: sh -c {shlex.quote(command)}"
-        )
-    return argv
-
-
-def _shell_syntax(command: str) -> re.Match[str] | None:
-    """Taken as plain arguments, `true && false`, `test -n "$KEY"` and `test ! -e *.rej` pass."""
-    bare = _QUOTED.sub("-", command)
-    expanded = _QUOTED.sub(lambda m: m[0] if m[0].startswith('"') else "-", command)
-    return _OPERATOR.search(bare) or _EXPANSION.search(expanded) or _ASSIGNMENT.match(command)
-
-
-def find_command(flag: str, command: str | list[str], cwd: Path) -> list[str]:
-    """The command's arguments, once its program is known to be there."""
-    argv = split_command(flag, command)
-    if not os.path.dirname(argv[0]):
-        if shutil.which(argv[0]) is None:
-            raise InputError(f"{flag}: there is no program {argv[0]!r} on the PATH.")
-    elif shutil.which(program := cwd / argv[0]) is None:
-        raise InputError(f"{flag}: {program} is not an executable file.")
-    return argv
-
-
-def split_pair(flag: str, form: str, given: str) -> tuple[str, str]:
-    """The two sides of an argument such as `NAME=CMD`."""
-    name, _, value = (part.strip() for part in given.partition("="))
-    if not name or not value:
-        raise InputError(f"{flag} takes {form}, not {given!r}.")
-    return name, value
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.name == "<module>":
+            return f" ({frame.filename}, line {frame.lineno})"
+    return ""

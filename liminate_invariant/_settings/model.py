@@ -4,10 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Self, cast
 
-from pydantic import (
-    ConfigDict,
-    PrivateAttr,
-)
+from pydantic import ConfigDict, PrivateAttr
 
 from .._guards.tools import state_of
 from .._models.errors import InputError
@@ -75,13 +72,17 @@ class Settings(Table, SettingsKeys):
         if self.contract is None:
             where = self._file or "invariant.toml"
             raise InputError(f'give CONTRACT, or name it in {where}: contract = "done.limn"')
-        supplied = [*self.agent.supplies, *filter(None, [self.agent.source])]
+        supplied = None
+        if self._declares_all:
+            supplied = list(self.agent.supplies)
+            if self.agent.source:
+                supplied.append(self.agent.source)
         return ContractConfig(
             self.contract,
             self.inputs,
             self.strict,
             self.packs,
-            supplied if self._declares_all else None,
+            supplied,
             self._reader,
             (*self.given, *self.given_hidden),
             tuple(self.given_hidden),
@@ -96,7 +97,8 @@ class Settings(Table, SettingsKeys):
         if self.given or self.given_hidden:
             options["given"] = read_given(self.given, self.given_hidden, self._reader)
         for key, option in ("output", "output"), ("tracker", "coverage"):
-            if (reference := getattr(self, key)) is not None:
+            reference = getattr(self, key)
+            if reference is not None:
                 options[option] = load_object(self.label("", key), reference, self.folder_of(key))
         if self.guard is not None and "guard" not in given:
             label = self.label("", "guard")
@@ -144,17 +146,24 @@ class Settings(Table, SettingsKeys):
 
     def judging_objects(self) -> list[tuple[Path | None, str]]:
         """As `judging_code`, but only for the output type, the guard and the checks."""
-        named = {"output": self.output, "guard": None if self.policy_file() else self.guard}
+        named = {"output": self.output}
+        if not self.policy_file():
+            named["guard"] = self.guard
         named |= {f"checks.{name}": reference for name, reference in self.checks.items()}
         return [(self.folder_of(key), reference) for key, reference in named.items() if reference]
 
     def store_files(self) -> list[Path]:
-        return backend_of(self.store).files() if self.store else []
+        if not self.store:
+            return []
+        return backend_of(self.store).files()
 
     def judge_files(self) -> list[Path]:
         """The files that say what a pass is. Not those of hidden values, whose digest is secret."""
-        others = filter(None, [self.policy_file(), self._file])
-        return [*self.contract_source().files(), *self.given.values(), *others]
+        files = [*self.contract_source().files(), *self.given.values()]
+        for file in (self.policy_file(), self._file):
+            if file:
+                files.append(file)
+        return files
 
     def input_files(self) -> list[Path]:
         """The files that no output may overwrite."""

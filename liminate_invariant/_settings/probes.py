@@ -15,7 +15,8 @@ import liminate_invariant.probes as ready
 from .._models.errors import InputError, OptionError, did_you_mean
 from .._models.probe import JudgeFiles, Probe, with_files
 from .._worktree.paths import check_patterns
-from .lookup import distrust_bytecode, load_object, split_command
+from .commands import split_command
+from .lookup import distrust_bytecode, load_object
 from .table import Command, LocalPath, Table, Texts, shown
 
 
@@ -33,12 +34,14 @@ class ProbeTable(Table):
 
     def load(self, name: str, cwd: Path) -> Probe:
         """The probe, with any command set to run in `cwd`."""
-        with _labelled(label := self.flag_of("kind") or f"probes.{name}"):
+        label = self.flag_of("kind") or f"probes.{name}"
+        with _labelled(label):
             probe = self._make(label, cwd)
         for key, value in self.common().items():
             with _labelled(self.label(f"probes.{name}", key)):
-                setting: Any = [*probe.after, *value] if key == "after" else value
-                probe = Probe(probe, **{key: setting})
+                if key == "after":
+                    value = [*probe.after, *value]
+                probe = Probe(probe, **{key: value})
         return with_files(probe, self._allowing(probe.files))
 
     def files(self, name: str, cwd: Path) -> tuple[JudgeFiles, ...]:
@@ -64,7 +67,8 @@ class FolderTable(ProbeTable):
     """From the run's folder, which in a batch is each job's own."""
 
     def folder_in(self, cwd: Path) -> Path:
-        if not (folder := cwd / (self.cwd or "")).is_dir():
+        folder = cwd / (self.cwd or "")
+        if not folder.is_dir():
             raise OptionError(f"there is no folder {folder}.")
         return folder
 
@@ -184,7 +188,8 @@ KINDS: dict[str, type[ProbeTable]] = {
 def _of_its_kind(given: Any, info: ValidationInfo) -> ProbeTable:
     if not isinstance(given, Mapping):
         raise ValueError(f'it must be a table, as in {{command = "pytest"}}, not {shown(given)}.')
-    if not isinstance(kind := given.get("kind", "command"), str) or kind not in KINDS:
+    kind = given.get("kind", "command")
+    if not isinstance(kind, str) or kind not in KINDS:
         near = did_you_mean(str(kind).lower(), KINDS) or f" The kinds are: {', '.join(KINDS)}."
         raise ValueError(f"there is no kind {shown(kind)}.{near}")
     return KINDS[kind].model_validate(given, context=info.context)
@@ -205,9 +210,12 @@ def rebased(table: ProbeTable, folder: Path, cwd: Path) -> ProbeTable:
     They stay relative, so that they follow `--cwd`, a batch's job and a scratch copy.
     """
     update: dict[str, str] = {}
-    if own := getattr(table, "cwd", None):
-        update["cwd"], cwd = os.path.relpath(folder / own, cwd), folder / own
-    if (report := getattr(table, "report", None)) and not os.path.isabs(report):
+    own = getattr(table, "cwd", None)
+    if own:
+        update["cwd"] = os.path.relpath(folder / own, cwd)
+        cwd = folder / own
+    report = getattr(table, "report", None)
+    if report and not os.path.isabs(report):
         update["report"] = os.path.relpath(folder / report, cwd)
     return table.model_copy(update=update)
 

@@ -20,7 +20,8 @@ from .model import Settings
 def contract_reader(config: Settings) -> Reader:
     """A function that gives this contract, and its given values, as a recorded run needs them."""
     contract = config.contract_source()
-    text, given = contract.text(), read_given(config.given, config.given_hidden, config.reader)
+    text = contract.text()
+    given = read_given(config.given, config.given_hidden, config.reader)
     # The settings file may have changed since the run, so the run's own given values win over the
     # file's. A value from a flag wins over both.
     settled = [name for name in config.given if not config.flag_of(f"given.{normalize_key(name)}")]
@@ -34,12 +35,12 @@ def contract_reader(config: Settings) -> Reader:
 
     def read(state: State) -> tuple[Contract, Given]:
         had = set(map(normalize_key, state.trusted.given))
-        values = {n: v for n, v in given.items() if n not in settled or normalize_key(n) not in had}
-        trusted = (
-            n
-            for n in (*state.trusted.given, *state.trusted.hidden)
-            if normalize_key(n) not in typed
-        )
+        values = {}
+        for name, value in given.items():
+            if name not in settled or normalize_key(name) not in had:
+                values[name] = value
+        recorded = (*state.trusted.given, *state.trusted.hidden)
+        trusted = [name for name in recorded if normalize_key(name) not in typed]
         edited = contract_for(state.contract.recipe.inputs, (*state.sampling.probes, *trusted))
         return with_recorded_optional(edited, state, is_text=True), values
 

@@ -145,7 +145,7 @@ def _matching_request(
 
 def _shape(report: CoverageReport) -> dict[str, set[Any]]:
     return {
-        "invariants": {(i.invariant_id, i.invariant_signature) for i in report.invariants},
+        "invariants": {(one.invariant_id, one.invariant_signature) for one in report.invariants},
         "entrypoints": set(report.entrypoints),
-        "obligations": {(o.invariant_id, o.mode, o.condition) for o in report.obligations},
+        "obligations": {(one.invariant_id, one.mode, one.condition) for one in report.obligations},
     }

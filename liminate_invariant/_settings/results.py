@@ -33,7 +33,8 @@ def result_from(data: dict[str, Any], path: Path) -> InvariantResult:
     """It empties the history in `data` cycle by cycle, so that a long one is never held twice."""
     if "format_version" not in data:
         raise _not_a_result(path, "it has no format_version")
-    if type(version := data["format_version"]) is not int or not 1 <= version <= FORMAT_VERSION:
+    version = data["format_version"]
+    if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
         raise InputError(
             f"{name_of(path)} has format_version {brief(version)}, and this release reads only "
             f"1 to {FORMAT_VERSION}.\nhint: read it with the release that wrote it."
@@ -57,7 +58,10 @@ def _validated(model: type[M], data: Any, path: Path, place: str = "") -> M:
 
 def probe_names(result: InvariantResult) -> list[str]:
     """The inputs that probes supplied."""
-    return list({name: None for report in result.history for name in report.samples})
+    names: dict[str, None] = {}
+    for report in result.history:
+        names |= dict.fromkeys(report.samples)
+    return list(names)
 
 
 def _not_a_result(path: Path, why: str) -> InputError:
@@ -83,7 +87,8 @@ def read_entries(
 
 def join_lines(lines: Iterable[TextLine], file: Path) -> bytes:
     """One JSON document again, with its line numbers. Its texts hold no raw line break."""
-    data, number = bytearray(), 1
+    data = bytearray()
+    number = 1
     for line in lines:
         if line.fault:
             raise InputError(f"{name_of(file)}, line {line.number}: {line.fault}")

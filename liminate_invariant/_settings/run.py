@@ -35,12 +35,15 @@ TrackerLoader = Callable[[Contract, Sequence[str]], CoverageTracker | None]
 
 def load_probes(config: Settings, cwd: Path) -> dict[str, Probe]:
     # What a suite allows to be edited may be among another probe's files too.
-    suites = [table for table in config.probes.values() if isinstance(table, SuiteTable)]
-    editable = [pattern for suite in suites for pattern in suite.editable or ()]
+    editable: list[str] = []
+    for table in config.probes.values():
+        if isinstance(table, SuiteTable):
+            editable += table.editable or ()
     probes = {}
     for name, table in config.probes.items():
-        allowed = [] if isinstance(table, SuiteTable) else editable
-        probes[name] = with_editable(table, allowed).load(name, cwd)
+        if not isinstance(table, SuiteTable):
+            table = with_editable(table, editable)
+        probes[name] = table.load(name, cwd)
     return probes
 
 
@@ -56,10 +59,13 @@ def _rules(
 ) -> Rules:
     """`stored_names` are those of the given values that a stored run holds."""
     checked = check_options(options)
-    given, guard = checked.get("given") or {}, checked.get("guard")
+    given = checked.get("given") or {}
+    guard = checked.get("guard")
     typed = set(map(normalize_key, given))
     kept = [name for name in stored_names if normalize_key(name) not in typed]
-    calls = contract.lists_of_calls([*probes, *given], guard.tools) if guard else ()
+    calls: tuple[str, ...] = ()
+    if guard:
+        calls = contract.lists_of_calls([*probes, *given], guard.tools)
     names = (*given, *filter(contract.reads, kept), *calls)
     contract = replace(contract, given=names, hidden=hidden_names(given))
     return contract.load_for(probes, options.get("output"))
@@ -75,7 +81,8 @@ def describe_run(
     """The `given` options and `agent` override the config's."""
     if agent is None:
         config.import_guarded_agent()
-    probes, options = load_probes(config, cwd), config.run_options(given)
+    probes = load_probes(config, cwd)
+    options = config.run_options(given)
     rules = load_rules(config, probes, options)
     spec = RunSpec(rules.contract, _unasked, config.goal, probes, options)
     return _completed(spec, config, rules, cwd, load_tracker, agent), rules
@@ -92,11 +99,9 @@ def describe_resume(
     """Declarations that are not given again are the run's."""
     if agent is None:
         config.import_guarded_agent()
-    probes, options, contract = (
-        load_probes(config, cwd),
-        config.run_options(given),
-        config.contract_source(),
-    )
+    probes = load_probes(config, cwd)
+    options = config.run_options(given)
+    contract = config.contract_source()
     source: Contract | str
     if contract.inputs or contract.strict is not None:
         assert isinstance(resume.checkpoint, InvariantResult)
@@ -136,8 +141,10 @@ def _completed(
 ) -> RunSpec:
     """The spec with its agent, proposer and tracker, and the files that must stay unchanged."""
     loaded: dict[str, object] = {"narratia": config.narratia.load(cwd)}
-    if load_tracker and (tracker := load_tracker(rules.contract, list(rules.probes.values()))):
-        loaded["coverage"] = tracker
+    if load_tracker:
+        tracker = load_tracker(rules.contract, list(rules.probes.values()))
+        if tracker:
+            loaded["coverage"] = tracker
     options = cast(Options, {**loaded, **spec.options})
     if agent is None:
         config.agent.check_budget(options)

@@ -16,14 +16,19 @@ from .files import read_bytes, read_text
 from .model import Settings
 from .probes import rebased
 
-FILE, PYPROJECT, TOOL = "invariant.toml", "pyproject.toml", "liminate-invariant"
+FILE = "invariant.toml"
+PYPROJECT = "pyproject.toml"
+TOOL = "liminate-invariant"
 _OUR_TABLE = re.compile(r"""^[\s\[]*tool\s*\.\s*["']?liminate.invariant""", re.I | re.M)
 
 
 def read_settings(path: str | os.PathLike[str] | None = None) -> Settings:
     """The settings in a file, or the nearest to a folder. It is an error if there are none."""
     start = Path(os.path.abspath(path or ""))
-    config = find_config(start) if start.is_dir() else parse_config(read_text(start), start)
+    if start.is_dir():
+        config = find_config(start)
+    else:
+        config = parse_config(read_text(start), start)
     if config is None:
         raise InputError(f"{start} has no settings: no {FILE}, and no [tool.{TOOL}].")
     return config
@@ -41,16 +46,23 @@ def find_config(start: Path, read: Reader | None = None) -> Settings | None:
         found = [config for config in parsed if config is not None]
         if len(found) > 1:
             raise InputError(f"{folder} has settings in both {FILE} and {PYPROJECT}. Keep one.")
+        if found:
+            return found[0]
         # Settings run commands, so those of whoever owns a folder further up are not ours to take.
-        if found or os.path.lexists(folder / ".git"):
-            return found[0] if found else None
+        if os.path.lexists(folder / ".git"):
+            break
     return None
 
 
 def texts_of(config: Settings) -> dict[Path, str]:
     """The settings, the contract and its packs. Its `get` is a `Reader` that freezes them."""
     read = config.reader or read_text
-    return {path: text for path in config.judge_files() if (text := read(path)) is not None}
+    texts = {}
+    for path in config.judge_files():
+        text = read(path)
+        if text is not None:
+            texts[path] = text
+    return texts
 
 
 def parse_config(text: str, path: Path, read: Reader | None = None) -> Settings | None:
@@ -62,7 +74,9 @@ def parse_config(text: str, path: Path, read: Reader | None = None) -> Settings 
         config = Settings.model_validate(table, context=path.parent)
     except ValidationError as error:
         raise InputError(f"{path}: {table_fault(error)}{_home_of(unknown_key(error))}") from None
-    probes = {name: rebased(t, path.parent, config.cwd) for name, t in config.probes.items()}
+    probes = {}
+    for name, probe in config.probes.items():
+        probes[name] = rebased(probe, path.parent, config.cwd)
     config = config.model_copy(update={"probes": probes, "strict": config.strict is not False})
     return config.from_file(path).with_reader(read).declaring_all(True)
 
@@ -88,7 +102,9 @@ def _table(text: str, path: Path) -> Any:
         raise InputError(f"{path} is not TOML: {error}.") from None
     if not shared:
         return table
-    tools = table["tool"] if isinstance(table.get("tool"), dict) else {}
+    tools = table.get("tool")
+    if not isinstance(tools, dict):
+        return None
     for name in tools:
         if name != TOOL and _OUR_TABLE.fullmatch(f"tool.{name}"):
             raise InputError(f"{path}: write [tool.{TOOL}], not [tool.{name}].")
@@ -106,11 +122,13 @@ def _home_of(key: str | None) -> str:
 
 
 def from_disk(path: Path) -> str | None:
-    if path.name == PYPROJECT:
-        try:
-            return read_text(path) if path.is_file() else None
-        except InputError:
-            if not os.access(path, os.R_OK) or b"liminate" not in read_bytes(path):
-                return None
-            raise
-    return read_text(path) if os.path.lexists(path) else None
+    if path.name != PYPROJECT:
+        return read_text(path) if os.path.lexists(path) else None
+    if not path.is_file():
+        return None
+    try:
+        return read_text(path)
+    except InputError:
+        if not os.access(path, os.R_OK) or b"liminate" not in read_bytes(path):
+            return None  # Another tool's fault must not stop us.
+        raise

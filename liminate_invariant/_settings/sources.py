@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -51,7 +51,9 @@ def source_at(location: str) -> Source:
         is_store = read_up_to(path, 16) == b"SQLite format 3\0"
     else:
         is_store = "://" in location or ("@" in location and not os.path.exists(path))
-    return Store(location, create=False) if is_store else path
+    if is_store:
+        return Store(location, create=False)
+    return path
 
 
 def read_runs(
@@ -66,7 +68,8 @@ def read_runs(
     moment = None
     for result in heapq.merge(*streams, key=began, reverse=True):
         if began(result) != moment:
-            seen, moment = set(), began(result)
+            seen = set()
+            moment = began(result)
         if result.run_id not in seen:
             seen.add(result.run_id)
             yield result
@@ -86,7 +89,8 @@ class _Rereadable:
     warn: Warn
 
     def __iter__(self) -> Iterator[InvariantResult]:
-        warn, self.warn = self.warn, lambda message: None  # Each warning is given only once.
+        warn = self.warn
+        self.warn = lambda message: None  # Each warning is given only once.
         return read_runs([self.source], self.selection, warn)
 
 
@@ -108,32 +112,43 @@ class _Head(BaseModel):
     result: "_Head | None" = None
 
 
+class _Copy(NamedTuple):
+    """One copy of a run in the spool. Of two copies, the greater is the one that got further."""
+
+    cycles: int
+    duration: float
+    offset: int
+    file: Path
+    line: int
+    in_batch: bool
+
+
 def _filed(files: Sequence[Path], warn: Warn) -> Iterator[InvariantResult]:
     """A run that was resumed may be there twice, and the copy that got further counts.
 
     So all is read before any run is given. It waits on the disk, since a pipe is read only once.
     """
-    places: dict[tuple[float, str], tuple[int, float, int, int, int, bool]] = {}
+    furthest: dict[tuple[float, str], _Copy] = {}
     with tempfile.SpooledTemporaryFile(1 << 24) as spool:
-        for index, file in enumerate(files):
+        for file in files:
             for line, head in _heads(file, warn):
                 run = head.result or head
                 start = run.started_at or datetime(*run.run_date.timetuple()[:3], tzinfo=UTC)
-                key, progress = (
-                    (start.timestamp(), run.run_id),
-                    (run.total_cycles, run.duration or 0),
-                )
-                place = (*progress, spool.tell(), index, line.number, head.result is not None)
-                places[key] = max(place, places.get(key, place))
+                key = (start.timestamp(), run.run_id)
+                in_batch = head.result is not None
+                duration = run.duration or 0
+                copy = _Copy(run.total_cycles, duration, spool.tell(), file, line.number, in_batch)
+                furthest[key] = max(copy, furthest.get(key, copy))
                 spool.write(line.text.replace("\n", " ").encode() + b"\n")
-        for key in sorted(places, reverse=True):
-            *_, offset, index, number, in_batch = places.pop(key)
-            spool.seek(offset)
-            yield _result(spool.readline(), files[index], number, in_batch=in_batch)
+        for key in sorted(furthest, reverse=True):
+            copy = furthest.pop(key)
+            spool.seek(copy.offset)
+            yield _result(spool.readline(), copy.file, copy.line, in_batch=copy.in_batch)
 
 
 def _heads(file: Path, warn: Warn) -> Iterator[tuple[TextLine, _Head]]:
-    documents, unstarted, whole = _documents(file), 0, 0
+    documents = _documents(file)
+    unstarted = whole = 0
     for line in documents:
         try:
             head = _Head.model_validate_json(line.text)
@@ -144,9 +159,10 @@ def _heads(file: Path, warn: Warn) -> Iterator[tuple[TextLine, _Head]]:
             warn(f"{name_of(file)}, line {line.number}, is cut short, and left out.")
             continue
         whole += 1
+        version = (head.result or head).format_version
         if head.batch_format == 1 and head.result is None:
             unstarted += 1
-        elif (version := (head.result or head).format_version) is None:
+        elif version is None:
             raise _refusal(file, line.number, "it has no format_version")
         elif type(version) is int and version > FORMAT_VERSION:
             raise _refusal(file, line.number, f"a newer release wrote it, in format {version}")
@@ -165,12 +181,15 @@ def _documents(file: Path) -> Iterator[TextLine]:
 
 def _result(text: bytes, file: Path, number: int, *, in_batch: bool) -> InvariantResult:
     try:
-        if in_batch and (result := parse_entry(text).result) is not None:
-            return result
+        if in_batch:
+            result = parse_entry(text).result
+            if result is not None:
+                return result
         return InvariantResult.model_validate_json(text, strict=True, context=STORED)
-    except (ValidationError, InputError) as error:
-        why = first_fault(error) if isinstance(error, ValidationError) else str(error)
-        raise _refusal(file, number, why) from None
+    except ValidationError as error:
+        raise _refusal(file, number, first_fault(error)) from None
+    except InputError as error:
+        raise _refusal(file, number, str(error)) from None
 
 
 def _refusal(file: Path, number: int, why: str) -> InputError:

@@ -19,7 +19,7 @@ from .._worktree.git import find_root
 from .covered import note_base
 from .detection import linters
 from .settings import FILE, PYPROJECT, from_disk, parse_config
-from .tryout import Suite, fault_of, try_suites
+from .tryout import Suite, called, fault_of, try_suites
 
 CONTRACT = "done.limn"
 
@@ -63,20 +63,26 @@ class _Draft:
     def add_suite(self, suite: Suite, *, is_on: bool) -> None:
         tool = suite.tool
         # A rule reads a name as one word, which starts with a letter.
-        own = re.sub(r"^[^a-z]+", "", re.sub(r"[^a-z0-9]+", "-", suite.folder.lower()))
-        name = self._name("suite", f"{own or tool.name.partition(':')[0] + '-'}suite")
+        prefix = re.sub(r"[^a-z0-9]+", "-", suite.folder.lower())
+        prefix = re.sub(r"^[^a-z]+", "", prefix)
+        if not prefix:
+            prefix = tool.name.partition(":")[0] + "-"
+        name = self._name("suite", f"{prefix}suite")
         # The settings give a report's path from their own folder.
         report = tool.report and suite.folder + tool.report
         more = {"source": suite.source, "report": report, "timeout": suite.timeout}
         table = _table(name, {"kind": "suite"} | _keys(tool, suite.folder) | more)
-        rules, unmeasured = f"require failed of {name} is 0\n", _unmeasured(suite)
+        rules = f"require failed of {name} is 0\n"
+        unmeasured = _unmeasured(suite)
         if is_on:
             for key, comment in _COMMENTS.items():
                 if key not in unmeasured:
                     rules += f"-- {comment}\nrequire {key} of {name} is 0\n"
-        self._add(table, rules, "" if is_on else "it has tests")
+            self._add(table, rules)
+        else:
+            self._add(table, rules, off_until="it has tests")
         first, _, rest = suite.outcome().partition("\n")
-        remark = f"Tests: {_called(tool, suite.folder)}. {first}"
+        remark = f"Tests: {called(tool, suite.folder)}. {first}"
         if not is_on:
             remark += " Its rule is off."
         self.remarks.append(f"{remark}\n{textwrap.indent(rest, '  ')}".rstrip())
@@ -94,11 +100,16 @@ class _Draft:
         name = self._name("lint", linter.name)
         table = _table(name, _keys(linter, folder) | {"samples": 1})
         self.contract += "\n"
-        self._add(table, f'require {name} is "pass"\n', fault and f"{linter.name} passes")
-        remark = f"Linter: {_called(linter, folder)}."
-        self.remarks.append(f"{remark} It {fault}, so its rule is off." if fault else remark)
+        rule = f'require {name} is "pass"\n'
+        remark = f"Linter: {called(linter, folder)}."
+        if fault:
+            self._add(table, rule, off_until=f"{linter.name} passes")
+            remark += f" It {fault}, so its rule is off."
+        else:
+            self._add(table, rule)
+        self.remarks.append(remark)
 
-    def _add(self, table: str, rule: str, off_until: str) -> None:
+    def _add(self, table: str, rule: str, off_until: str = "") -> None:
         if off_until:
             table = textwrap.indent(table, "# ")
             rule = f"-- Turn this on, with its probe in {FILE}, once {off_until}.\n-- {rule}"
@@ -106,7 +117,8 @@ class _Draft:
         self.contract += rule
 
     def _name(self, usual: str, other: str) -> str:
-        name, number = other if usual in self.names else usual, 1
+        name = other if usual in self.names else usual
+        number = 1
         while name in self.names:
             number += 1
             name = f"{other}-{number}"
@@ -140,7 +152,7 @@ def write_starter(folder: Path, say: Callable[[str], None]) -> tuple[list[str], 
     projects = {"": top} | {suite.folder: suite.project for suite in suites}
     for where, project in projects.items():
         for linter in linters(project):
-            say(f"Trying {_called(linter, where)}")
+            say(f"Trying {called(linter, where)}")
             draft.add_linter(linter, where, fault_of(linter, project.folder))
     write_file(folder / CONTRACT, draft.contract.encode(), shared=True)
     write_file(folder / FILE, draft.settings.encode(), shared=True)
@@ -153,7 +165,8 @@ def _unmeasured(suite: Suite) -> dict[str, str]:
     """The fields that cannot be measured for this suite, each with the reason."""
     if not any(can_parse(f"code{suffix}") for suffix in suite.runner.suffixes):
         return dict.fromkeys(_COMMENTS, "Only Python, JavaScript, TypeScript and Go can be parsed.")
-    if why := suite.runner.cannot_measure(suite.project):
+    why = suite.runner.cannot_measure(suite.project)
+    if why:
         return {"untested": why}
     return {}
 
@@ -168,10 +181,6 @@ def _check_unset(folder: Path) -> None:
             f"this folder already has {' and '.join(taken)}, so nothing was written.\n"
             "hint: `liminate-invariant check` shows how the project is set up."
         )
-
-
-def _called(tool: Tool, folder: str) -> str:
-    return f"{tool.name} in {folder}" if folder else tool.name
 
 
 def _keys(tool: Tool, folder: str) -> dict[str, object]:

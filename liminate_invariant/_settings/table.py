@@ -59,4 +59,6 @@ class Table(StrictTable):
 
     def folder_of(self, key: str) -> Path | None:
         """The folder from which a setting is written. None for the current one."""
-        return None if key in self._flags else self._folder
+        if key in self._flags:
+            return None
+        return self._folder

@@ -45,7 +45,7 @@ class Suite:
     @property
     def tests(self) -> dict[str, Test]:
         """Without the entries for files that could not be loaded."""
-        return {key: t for key, t in self.run.tests.items() if not (t.whole and t.failures)}
+        return {key: test for key, test in self.run.tests.items() if not _is_unloaded(test)}
 
     @property
     def is_empty(self) -> bool:
@@ -55,15 +55,19 @@ class Suite:
     def timeout(self) -> int | None:
         """None if the default is ample."""
         needed = self.seconds * _MARGIN
-        return math.ceil(needed / 60) * 60 if needed > _DEFAULT_SECONDS else None
+        if needed <= _DEFAULT_SECONDS:
+            return None
+        return math.ceil(needed / 60) * 60
 
     def outcome(self) -> str:
         tests = self.tests.values()
         passed = sum(test.passed for test in tests)
         failed = sum(bool(test.failures) for test in tests)
         counts = f"{passed} passed, {failed} failed, {len(tests) - passed - failed} skipped"
-        lines = [f"{counts}, in {self.seconds:.0f} s." if tests else "No test ran."]
-        unloaded = [test for test in self.run.tests.values() if test.whole and test.failures]
+        lines = ["No test ran."]
+        if tests:
+            lines = [f"{counts}, in {self.seconds:.0f} s."]
+        unloaded = [test for test in self.run.tests.values() if _is_unloaded(test)]
         if unloaded:
             first = unloaded[0]
             lines.append(
@@ -75,6 +79,10 @@ class Suite:
         return "\n".join(lines)
 
 
+def _is_unloaded(test: Test) -> bool:
+    return bool(test.whole and test.failures)
+
+
 def try_suites(top: Project, say: Callable[[str], None]) -> tuple[list[Suite], list[str]]:
     """The suites that a folder needs, and why any project in it has none."""
     suites: list[Suite] = []
@@ -82,26 +90,37 @@ def try_suites(top: Project, say: Callable[[str], None]) -> tuple[list[Suite], l
     for folder, project in projects_in(top):
         for runner in RUNNERS:
             # One runner's tests may be run from an outer folder, as those of a workspace are.
-            outer = [s for s in suites if s.folder != folder and folder.startswith(s.folder)]
+            outer = [suite for suite in suites if _is_inside(folder, suite.folder)]
             if _have_tests_in(project, outer, runner.suffixes):
                 continue
             try:
                 tools = runner.commands(project)
             except InputError as error:
-                faults.append(f"{folder}: {error}" if folder else str(error))
+                where = f"{folder}: " if folder else ""
+                faults.append(f"{where}{error}")
                 continue
             for tool in tools:
                 suite = Suite(folder, project, runner, tool, runner.source(project))
-                say(f"Trying {tool.name}{folder and f' in {folder}'}")
+                say(f"Trying {called(tool, folder)}")
                 run_until_stopped(functools.partial(_try, suite))
                 if not _repeats(suite, outer):
                     suites.append(suite)
     return suites, list(dict.fromkeys(faults))
 
 
+def _is_inside(folder: str, outer: str) -> bool:
+    return folder != outer and folder.startswith(outer)
+
+
+def called(tool: Tool, folder: str) -> str:
+    """How a message names a tool of the project in this folder."""
+    return f"{tool.name} in {folder}" if folder else tool.name
+
+
 async def _try(suite: Suite) -> None:
     """In a copy, so that nothing that the tests write is left in the work tree."""
-    tool, started = suite.tool, time.monotonic()
+    tool = suite.tool
+    started = time.monotonic()
     try:
         async with copy_of(None, tool.command, suite.project.folder, tool.env) as command:
             suite.run = await execute(replace(command, report=tool.report))
@@ -112,13 +131,18 @@ async def _try(suite: Suite) -> None:
 
 def _have_tests_in(project: Project, suites: list[Suite], suffixes: tuple[str, ...]) -> bool:
     root = find_root(project.folder)
-    files = {test.file for suite in suites for test in suite.tests.values()}
-    return any(f.endswith(suffixes) and (root / f).is_relative_to(project.folder) for f in files)
+    for suite in suites:
+        for file in {test.file for test in suite.tests.values()}:
+            if file.endswith(suffixes) and (root / file).is_relative_to(project.folder):
+                return True
+    return False
 
 
 def _repeats(suite: Suite, others: list[Suite]) -> bool:
     """Whether it adds no test to the others. Where a report names no files, its ids must tell."""
-    known = {(key, test.file) for other in others for key, test in other.run.tests.items()}
+    known: set[tuple[str, str]] = set()
+    for other in others:
+        known.update((key, test.file) for key, test in other.run.tests.items())
     own = {(key, test.file) for key, test in suite.run.tests.items()}
     if suite.is_empty:
         return any(other.tool.name == suite.tool.name for other in others)

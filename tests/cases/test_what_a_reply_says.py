@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import liminate_invariant as invariant
-from liminate_invariant._settings.lookup import split_command
+from liminate_invariant._settings.commands import split_command
 
 pytestmark = pytest.mark.anyio
 

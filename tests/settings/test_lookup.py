@@ -1,7 +1,7 @@
 import pytest
 
 from liminate_invariant._models.errors import InputError
-from liminate_invariant._settings.lookup import split_command
+from liminate_invariant._settings.commands import split_command
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ def adopt(
     from ..._reports.console import console_for
     from ..._reports.contract import describe_adoption
     from ..._reports.learning import rule_sections
-    from ..._settings.contract import ContractDraft
+    from ..._settings.draft import ContractDraft
     from ..._settings.new_rules import read_new_rules
     from ..overrides import contract_config
 

@@ -91,7 +91,7 @@ def verify(
     out = reserve_stdout()
     from ..._reports.console import warn
     from ..._settings.base import base_of_commit
-    from ..._settings.change import Change
+    from ..._settings.change import WorkTreeChange
     from ..._settings.covered import last_covered, note_base, note_pass, note_refusal
     from ..._settings.files import read_values
     from ..._support.files import claim_output
@@ -115,7 +115,7 @@ def verify(
         base = base or base_from_pre_commit(root)
     elif staged:
         base, commit = base or base_of_commit(root), StagedCommit(root)
-    change = Change(base, probe_flags.editable or ())
+    change = WorkTreeChange(base, probe_flags.editable or ())
     settings = change.settings(contract_flags.config, wanted=not contract_flags.no_config)
     settings = with_store_flags(settings, store_flags)
     if settings.store:
