@@ -26,7 +26,8 @@ class Alignment(SequenceMatcher[Line]):
         self._new: Sequence[Line] = new
 
     def get_matching_blocks(self) -> list[Match]:
-        old, new = self._old, self._new
+        old = self._old
+        new = self._new
         cuts = [(0, 0)]
         for place in _in_order(_unique_lines(old, new)):
             if place[1] - cuts[-1][1] >= _PIECE:
@@ -36,8 +37,8 @@ class Alignment(SequenceMatcher[Line]):
         blocks: list[Match] = []
         for (old_start, new_start), (old_end, new_end) in itertools.pairwise(cuts):
             piece = SequenceMatcher(None, old[old_start:old_end], new[new_start:new_end])
-            for a, b, size in piece.get_matching_blocks()[:-1]:
-                _append(blocks, Match(old_start + a, new_start + b, size))
+            for block in piece.get_matching_blocks()[:-1]:
+                _append(blocks, Match(old_start + block.a, new_start + block.b, block.size))
         return [*blocks, Match(len(old), len(new), 0)]
 
 
@@ -53,7 +54,8 @@ def _append(blocks: list[Match], block: Match) -> None:
 
 def _unique_lines(old: Sequence[Line], new: Sequence[Line]) -> list[_Place]:
     """The places of the lines that each version has just once, in the order of the new version."""
-    old_counts, new_counts = Counter(old), Counter(new)
+    old_counts = Counter(old)
+    new_counts = Counter(new)
     old_index = {line: index for index, line in enumerate(old)}
     places = []
     for index, line in enumerate(new):

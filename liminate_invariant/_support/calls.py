@@ -120,7 +120,8 @@ def _discard(results: list[Any]) -> None:
 
 def forget_event_loop() -> None:
     # The copied context says that a loop is running, so the function could not start its own.
-    if (sniffio := sys.modules.get("sniffio")) is not None:
+    sniffio = sys.modules.get("sniffio")
+    if sniffio is not None:
         sniffio.current_async_library_cvar.set(None)
 
 

@@ -20,10 +20,12 @@ def hunks(old: bytes, new: bytes, near: Collection[int] | None = None) -> list[l
     """
     if b"\0" in old + new or max(len(old), len(new)) > _MAX_BYTES:
         return [["@@ The file is binary or very large, so it is not shown. @@"]]
-    before, after = _lines(old), _lines(new)
+    before = _lines(old)
+    after = _lines(new)
     found = []
     for group in Alignment(before, after).get_grouped_opcodes(_CONTEXT):
-        old_start, old_end, start, end = group[0][1], group[-1][2], group[0][3], group[-1][4]
+        _, old_start, _, start, _ = group[0]
+        _, _, old_end, _, end = group[-1]
         if near is not None and not any(start < line <= end for line in near):
             continue
         hunk = [f"@@ -{old_start + 1},{old_end - old_start} +{start + 1},{end - start} @@"]
@@ -39,7 +41,7 @@ def hunks(old: bytes, new: bytes, near: Collection[int] | None = None) -> list[l
 
 def as_text(parts: list[list[str]]) -> str:
     """A diff of a size that a person can read. It says what it leaves out."""
-    lines = [clip(line, _MAX_WIDTH) for hunk in parts for line in hunk]
+    lines = [clip(line, _MAX_WIDTH) for line in itertools.chain.from_iterable(parts)]
     if len(lines) > _MAX_LINES:
         lines = _without_long_additions(lines)
     if len(lines) > _MAX_LINES:

@@ -34,7 +34,9 @@ class Feed(Generic[T]):
     async def __aenter__(self) -> AsyncIterator[T]:
         await anyio.lowlevel.checkpoint_if_cancelled()
         self._scope = anyio.CancelScope()
-        self._news, self._wanted, self._ended = anyio.Event(), anyio.Event(), anyio.Event()
+        self._news = anyio.Event()
+        self._wanted = anyio.Event()
+        self._ended = anyio.Event()
         _spawn(self._run, self._scope)
         return self
 

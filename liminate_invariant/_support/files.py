@@ -95,7 +95,10 @@ def write_atomically(
 
 def claim_output(path: Path, *, in_place: bool = False) -> None:
     """Take a file and its lock as this process's own. `write_atomically` keeps it so."""
-    (claim_unread if in_place else claim)(path)
+    if in_place:
+        claim_unread(path)
+    else:
+        claim(path)
     claim(beside(path, "lock"))
 
 
@@ -139,10 +142,13 @@ def decode_lines(file: io.BufferedReader, limit: int) -> Iterator[TextLine]:
     with decode_stream(file) as text:
         for number, line in enumerate(iter(lambda: text.readline(limit), ""), start=1):
             if len(line) == limit and not line.endswith("\n"):
-                while (rest := text.readline(limit)) and not rest.endswith("\n"):
-                    pass
+                rest = line
+                while rest and not rest.endswith("\n"):
+                    rest = text.readline(limit)
                 yield TextLine(number, "", f"The line is longer than {limit >> 20} MiB.")
             elif is_garbled(line):
                 yield TextLine(number, "", "The line is not UTF-8. Save the file as UTF-8.")
-            elif content := line.strip(BLANK):
-                yield TextLine(number, content)
+            else:
+                content = line.strip(BLANK)
+                if content:
+                    yield TextLine(number, content)

@@ -11,7 +11,9 @@ R = TypeVar("R")
 def shared_start(old: Sequence[T], new: Sequence[T]) -> int:
     """How many items at the start of two lists are the same objects."""
     same = list(map(operator.is_, old, new))
-    return len(same) if all(same) else same.index(False)
+    if all(same):
+        return len(same)
+    return same.index(False)
 
 
 class GrowingMap(Generic[T, R]):

@@ -25,14 +25,22 @@ class Mask:
     """Replaces whatever matches a pattern, or spells a secret."""
 
     def __init__(self, patterns: Iterable[str | re.Pattern[str]], secrets: Iterable[str]) -> None:
-        spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
-        self.patterns = [
-            re.compile(pattern, re.M) if isinstance(pattern, str) else pattern
-            for pattern in (*patterns, *map(re.escape, spellings))
-        ]
+        spellings: set[str] = set()
+        for secret in secrets:
+            spellings |= _spellings(secret)
+        self.patterns: list[re.Pattern[str]] = []
+        for pattern in (*patterns, *map(re.escape, spellings)):
+            if isinstance(pattern, str):
+                pattern = re.compile(pattern, re.MULTILINE)
+            self.patterns.append(pattern)
 
     def __call__(self, text: str) -> str:
-        return _starred(text, [m.span() for p in self.patterns for m in p.finditer(text) if m[0]])
+        spans = []
+        for pattern in self.patterns:
+            for match in pattern.finditer(text):
+                if match[0]:
+                    spans.append(match.span())
+        return _starred(text, spans)
 
     def each(self, texts: Iterable[str]) -> list[str]:
         """For texts that every save of a run holds again, such as a claim's `corrections`."""
@@ -96,17 +104,24 @@ class DefaultMask:
     def __call__(self, text: str) -> str:
         if self._unread:
             self._read()
-        spans = list(spans_in_urls(text)) if "://" in text else []
+        spans: list[tuple[int, int]] = []
+        if "://" in text:
+            spans += spans_in_urls(text)
         for secret in _ENVIRONMENT.spellings() + self._learned:
             if secret in text:
                 spans += [match.span() for match in re.finditer(re.escape(secret), text)]
-        return _starred(text, spans) if spans else text
+        if not spans:
+            return text
+        return _starred(text, spans)
 
     def in_conversation(self, text: str) -> str:
         """Also masks a secret that is an ordinary word, where it is a whole value of a call."""
         text = self(text)
         for secret in self._plain:
-            text = MARK if text == secret else text.replace(f'"{secret}"', f'"{MARK}"')
+            if text == secret:
+                text = MARK
+            else:
+                text = text.replace(f'"{secret}"', f'"{MARK}"')
         return text
 
     def _read(self) -> None:
@@ -158,9 +173,13 @@ def _starred(text: str, spans: Iterable[tuple[int, int]]) -> str:
 
 def _spellings(secret: str) -> set[str]:
     """As it is, as JSON and Python quote it, and line by line, since logs indent a key's lines."""
-    quoted = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
-    lines = (line.strip() for line in secret.splitlines())
-    return {secret, *(q[1:-1] for q in quoted), *(n for n in lines if len(n) >= _LEAST_LINE)}
+    spellings = {secret}
+    for quoted in (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)):
+        spellings.add(quoted[1:-1])
+    for line in map(str.strip, secret.splitlines()):
+        if len(line) >= _LEAST_LINE:
+            spellings.add(line)
+    return spellings
 
 
 def _distinctive_spellings(secret: str) -> list[str]:
@@ -189,7 +208,9 @@ def default_mask() -> DefaultMask:
 def masked(text: str) -> str:
     """Call this before cutting a text: half a secret matches no pattern."""
     mask = MASK.get()
-    return default_mask()(text if mask is None else mask(text))
+    if mask is not None:
+        text = mask(text)
+    return default_mask()(text)
 
 
 def masked_start(text: str, limit: int) -> str:

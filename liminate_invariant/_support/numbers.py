@@ -28,7 +28,9 @@ def exact(number: Number) -> Fraction:
     """The value that a number in JSON data stands for."""
     if isinstance(number, int):
         return Fraction(number)
-    return Fraction(number[:-2] if isinstance(number, str) else Decimal(float.__repr__(number)))
+    if isinstance(number, str):
+        return Fraction(number[:-2])
+    return Fraction(Decimal(float.__repr__(number)))
 
 
 def as_data(number: Decimal | Fraction) -> Number:
@@ -37,14 +39,18 @@ def as_data(number: Decimal | Fraction) -> Number:
         places = -int(number.as_tuple().exponent)
         if number.adjusted() > 307 or places > MAX_DIGITS:
             raise ValueError("too many digits")
-        if Decimal(repr(near := float(number))) == number:  # The usual case, without fractions.
+        near = float(number)
+        if Decimal(repr(near)) == number:  # The usual case, without fractions.
             return near
     ratio = Fraction(number) if number else Fraction(0)
     if abs(ratio) >= 10**308 or ratio.denominator > 10**MAX_DIGITS:
         raise ValueError("too many digits")
-    if exact(near := float(ratio)) == ratio:
+    near = float(ratio)
+    if exact(near) == ratio:
         return near
-    return ratio.numerator if ratio.denominator == 1 else f"{digits(ratio)}E0"
+    if ratio.denominator == 1:
+        return ratio.numerator
+    return f"{digits(ratio)}E0"
 
 
 def from_digits(text: str) -> Number:
@@ -93,9 +99,13 @@ def as_long_numbers(data: Any) -> Any:
         return {key: as_long_numbers(part) for key, part in data.items()}
     if type(data) is list:
         return [as_long_numbers(part) for part in data]
-    return as_data(data) if isinstance(data, Decimal | Fraction) else data
+    if isinstance(data, Decimal | Fraction):
+        return as_data(data)
+    return data
 
 
 def unquoted(json_text: str) -> str:
     """JSON text for a reader, in which each long number is written as a number."""
-    return _IN_JSON.sub(r"\1", json_text) if 'E0"' in json_text else json_text
+    if 'E0"' not in json_text:
+        return json_text
+    return _IN_JSON.sub(r"\1", json_text)

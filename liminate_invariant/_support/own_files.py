@@ -31,8 +31,9 @@ def claim_unread(path: Path) -> None:
 def release(folder: Path) -> None:
     """Forget the files in a folder that is being removed."""
     inside = os.path.join(os.path.realpath(folder), "")
-    for name in [name for name in list(_claimed) if name.startswith(inside)]:
-        _claimed.pop(name, None)
+    for name in list(_claimed):
+        if name.startswith(inside):
+            _claimed.pop(name, None)
 
 
 @contextlib.contextmanager
@@ -67,7 +68,8 @@ def settle(path: Path) -> None:
 
 def is_own(path: str) -> bool:
     """`path` is absolute, with no link among its folders."""
-    if (expected := _claimed.get(path)) is None:
+    expected = _claimed.get(path)
+    if expected is None:
         return False
     if expected == _ANY:
         return _is_plain(path) or not os.path.lexists(path)

@@ -61,15 +61,20 @@ async def run_command(
     `env` adds to this process's environment. A command that cannot start raises `OSError`.
     Its process group is killed on cancellation, once the command has exited, and if we are killed.
     """
-    # A shell sets PWD when it changes folder, and some programs trust it over the real one.
-    moved = {} if cwd is None else {"PWD": os.path.realpath(cwd)}
+    variables = dict(os.environ)
+    if cwd is not None:
+        # A shell sets PWD when it changes folder, and some programs trust it over the real one.
+        variables["PWD"] = os.path.realpath(cwd)
+    variables.update(env or {})
+    input_source = subprocess.DEVNULL if stdin is None else subprocess.PIPE
+    error_target = subprocess.STDOUT if merge_stderr else subprocess.PIPE
     start = functools.partial(
         anyio.open_process,
         [os.fsdecode(word) for word in argv],
-        stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-        stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+        stdin=input_source,
+        stderr=error_target,
         cwd=cwd,
-        env={**os.environ, **moved, **(env or {})},
+        env=variables,
         start_new_session=True,
     )
     outcomes: list[Finished | Exception] = []
@@ -84,7 +89,8 @@ async def run_command(
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(supervise)
     await anyio.lowlevel.checkpoint_if_cancelled()
-    if isinstance(outcome := outcomes.pop(), Exception):
+    outcome = outcomes.pop()
+    if isinstance(outcome, Exception):
         raise outcome
     return outcome
 
@@ -121,7 +127,8 @@ class _Tail:
         if stream is not None:
             async for chunk in stream:
                 self.kept += chunk
-                if (excess := len(self.kept) - self.limit) > 0:
+                excess = len(self.kept) - self.limit
+                if excess > 0:
                     del self.kept[:excess]
                     self.truncated = True
         self.ended.set()

@@ -9,5 +9,6 @@ LISTENER: ContextVar[Callable[[str], None] | None] = ContextVar("progress", defa
 
 def announce(activity: str) -> None:
     """`activity` is a short phrase, such as "running the old versions of 2 test files"."""
-    if listener := LISTENER.get():
+    listener = LISTENER.get()
+    if listener:
         listener(activity)

@@ -56,7 +56,11 @@ def run_until_stopped(work: Callable[[], Awaitable[T]]) -> T:
 
     numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
     # An ignored signal stays ignored: that is how `nohup` works.
-    before = {n: old for n in numbers if (old := signal.getsignal(n)) is not signal.SIG_IGN}
+    before = {}
+    for number in numbers:
+        handler = signal.getsignal(number)
+        if handler is not signal.SIG_IGN:
+            before[number] = handler
     received: list[int] = []
 
     async def watched() -> T:

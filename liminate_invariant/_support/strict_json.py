@@ -44,7 +44,9 @@ def _place(text: str, error: json.JSONDecodeError) -> str:
 
 def _number(text: str) -> Any:
     # What overflows stays infinite, so that it spoils only the value that it is in.
-    return float(text) if math.isinf(float(text)) else from_digits(text)
+    if math.isinf(float(text)):
+        return float(text)
+    return from_digits(text)
 
 
 def _agreed(key: str, earlier: Any, later: Any) -> Any:
@@ -53,16 +55,16 @@ def _agreed(key: str, earlier: Any, later: Any) -> Any:
     return later
 
 
-def same(a: Any, b: Any) -> bool:
+def same(left: Any, right: Any) -> bool:
     """Equality in which `true` is not 1."""
-    pending = [(a, b)]
+    pending = [(left, right)]
     while pending:
-        a, b = pending.pop()
-        if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():
-            pending.extend((a[key], b[key]) for key in a)
-        elif isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
-            pending.extend(zip(a, b, strict=True))
-        elif a != b or isinstance(a, bool) != isinstance(b, bool):
+        left, right = pending.pop()
+        if isinstance(left, dict) and isinstance(right, dict) and left.keys() == right.keys():
+            pending.extend((left[key], right[key]) for key in left)
+        elif isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
+            pending.extend(zip(left, right, strict=True))
+        elif left != right or isinstance(left, bool) != isinstance(right, bool):
             return False
     return True
 

@@ -57,7 +57,7 @@ def plain_form(text: str) -> str:
     if text.isascii():
         return text
     text = unicodedata.normalize("NFKC", text)
-    return text.translate({ord(c): None for c in set(text) if _invisible(c) and not c.isspace()})
+    return text.translate(_dropping_invisible(text))
 
 
 def loose_form(text: str) -> str:
@@ -110,8 +110,17 @@ def _folded(text: str) -> str:
     if text.isascii() and text.isprintable():
         return " ".join(text.lower().split())
     folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-    unseen = {ord(c): None for c in set(folded) if _invisible(c) and not c.isspace()}
+    unseen = _dropping_invisible(folded)
     return " ".join(unicodedata.normalize("NFC", folded.translate(_TYPED | unseen)).split())
+
+
+def _dropping_invisible(text: str) -> dict[int, None]:
+    """A table for `str.translate` that removes the text's invisible characters, but not spaces."""
+    table: dict[int, None] = {}
+    for character in set(text):
+        if _invisible(character) and not character.isspace():
+            table[ord(character)] = None
+    return table
 
 
 def _invisible(character: str) -> bool:
@@ -120,15 +129,21 @@ def _invisible(character: str) -> bool:
 
 def clip(text: str, limit: int = 300) -> str:
     text = masked(text)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    if len(text) <= limit:
+        return text
+    return text[: limit - 1] + "…"
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
+    if amount >= 0.1:
+        return f"${amount:,.2f}"
+    return f"${amount:.4f}"
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    if number == 1:
+        return f"{number:,} {noun}"
+    return f"{number:,} {noun}s"
 
 
 _COLOUR = re.compile(
@@ -149,7 +164,9 @@ def excerpt(text: str, limit: int) -> str:
 
 def tail(text: str, limit: int) -> str:
     text = masked(text)
-    return text if len(text) <= limit else f"[... cut ...] {text[-limit:]}"
+    if len(text) <= limit:
+        return text
+    return f"[... cut ...] {text[-limit:]}"
 
 
 def uncoloured(text: str) -> str:
@@ -177,7 +194,10 @@ def as_shown(output: str, *, keep_controls: bool = False) -> str:
         raise Garbled("is not UTF-8 text")
     output = _WIPED.sub("", output)
     text = uncoloured(output).rstrip(" \t\r\n")
-    if control := _MOVE.search(output) or (not keep_controls and _CONTROL.search(text)):
+    control = _MOVE.search(output)
+    if control is None and not keep_controls:
+        control = _CONTROL.search(text)
+    if control:
         raise Garbled(f"holds the control code {control[0]!r}, which may change what it shows")
     return text
 
@@ -204,4 +224,6 @@ def no_ci_commands_in_json(text: str) -> str:
 
 def one_line(text: str, limit: int = 160) -> str:
     line = " ".join(part.strip() for part in masked(text).split("\n"))
-    return line if len(line) <= limit else line[: limit - 3] + "..."
+    if len(line) <= limit:
+        return line
+    return line[: limit - 3] + "..."

@@ -39,6 +39,7 @@ async def within(seconds: float | None, who: str, fn: Callable[..., Any], *args:
 
 def restart_timeout(step: str) -> None:
     """Give the next step of a probe its whole timeout, for a probe whose steps vary in number."""
-    if limit := _LIMIT.get():
+    limit = _LIMIT.get()
+    if limit:
         limit.scope.deadline = anyio.current_time() + limit.seconds
         limit.message = f"{step} did not finish within {limit.seconds:g} s, the probe's `timeout`."

@@ -41,7 +41,9 @@ class ValueMask(Mask):
         if not found:
             return
         # `auth` may be "failed" and `token` any word, but a password may be a word too.
-        passwords = set(secrets_in(_only_passwords(data))) if plain_passwords else set()
+        passwords: set[str] = set()
+        if plain_passwords:
+            passwords.update(secrets_in(_only_passwords(data)))
         for secret in sorted(found):
             is_password = secret in passwords and not is_secret_name(secret)
             if (is_password or is_distinctive(secret)) and f'"{secret}"' not in self._contract:
@@ -94,5 +96,8 @@ def _only_passwords(data: Any) -> Any:
         return None
     kept = {}
     for name, value in data.items():
-        kept[name] = value if _PASSWORD.search(name) else _only_passwords(value)
+        if _PASSWORD.search(name):
+            kept[name] = value
+        else:
+            kept[name] = _only_passwords(value)
     return kept

@@ -11,8 +11,11 @@ assertions.py    old tests that are gone, or that assert less
 fitting.py       source that looks made for the tests
 doctests.py      doctests that have lost examples
 isolation.py     whether an edit to a test file can reach the tests in other files
+presence.py      tests that only ask whether there is a result
+mentions.py      which tests name which changed functions
+one_liners.py    Python bodies that share a line with their head
 
-The last four build on these:
+The readers of tests build on these:
 
 expressions.py       calls, names, literals and comparisons
 written_tests.py     the tests and helpers that a file defines

@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from . import expressions as ex
 from .languages import Family, parts_of, text_of, tokens, walk
-from .strength import Guards, Strength, kind_of, passes_on_error
+from .strength import SkipConditions, Strength, kind_of, passes_on_error
 from .written_tests import Definition, WrittenTests
 
 _PYTHON_CALL = re.compile(r"_?assert.*|fail|raises|warns|deprecated_call")
@@ -61,16 +61,21 @@ def _javascript_operands(node: Node) -> list[Node] | None:
     if names[0] == "expect":
         return None
     if "assert" in names or _JAVASCRIPT_CALL.fullmatch(names[-1]):
-        return [] if names[-1] in ("fail", "expect") else ex.arguments(node)
+        if names[-1] in ("fail", "expect"):
+            return []
+        return ex.arguments(node)
     return None
 
 
 def _go_operands(node: Node) -> list[Node] | None:
     if node.type != "call_expression":
         return None
-    names, given = ex.chain(node), ex.arguments(node)
+    names = ex.chain(node)
+    given = ex.arguments(node)
     if names[0] in ("assert", "require") or names[-1].startswith("assert"):
-        return [] if names[-1] in _GO_FAILURES else given[1:]
+        if names[-1] in _GO_FAILURES:
+            return []
+        return given[1:]
     if _is_go_check(node):
         return []
     if names[-1] not in _GO_FAILURES or names[0] in ("fmt", "errors", "log"):
@@ -82,7 +87,8 @@ def _go_operands(node: Node) -> list[Node] | None:
 
 def _is_go_check(call: Node) -> bool:
     """A function that is handed the test, and whose result is not used, can only be a check."""
-    return _is_statement(call) and [text_of(given) for given in ex.arguments(call)[:1]] == ["t"]
+    given = ex.arguments(call)
+    return _is_statement(call) and bool(given) and text_of(given[0]) == "t"
 
 
 def _is_named_check(call: Node) -> bool:
@@ -135,11 +141,13 @@ class AssertionCounter:
             operands = operands_of(node)
             return operands is not None and _can_fail(operands)
 
-        guards = Guards(definition.body, is_assertion)
+        conditions = SkipConditions(definition.body, is_assertion)
         waiting = [(definition.body, 1)]
         while waiting:
             node, times = waiting.pop()
-            helper = self._tests.helper(node, definition) if node.type in ex.CALLS else None
+            helper = None
+            if node.type in ex.CALLS:
+                helper = self._tests.helper(node, definition)
             operands = operands_of(node)
             table = self._looped_over(node, definition)
             if table is not None:
@@ -150,15 +158,16 @@ class AssertionCounter:
             if helper is not None:
                 inner = self.count(helper)
                 count.written += inner.written
-                around = guards.of(node)
-                count.strengths += [Strength(s.guards + around, s.kind) for s in inner.strengths]
+                around = conditions.of(node)
+                for strength in inner.strengths:
+                    count.strengths.append(Strength(strength.conditions + around, strength.kind))
                 count.made += inner.made * times
                 count.helpers = list(dict.fromkeys([*count.helpers, helper, *inner.helpers]))
             elif operands is not None and _can_fail(operands):
                 whole = _whole_assertion(node)
                 count.written.append(ex.code_of(whole))
                 kind = kind_of(node, whole, operands, definition.body)
-                count.strengths.append(Strength(guards.of(node), kind))
+                count.strengths.append(Strength(conditions.of(node), kind))
                 count.made += times
             waiting += [(child, times) for child in _effective_parts(node, definition)]
         return count
@@ -218,7 +227,9 @@ def _truth(node: Node) -> bool | None:
         return bool(parts_of(node))
     if node.children and node.children[0].type in ("not", "!"):
         inner = _truth(node.children[-1])
-        return None if inner is None else not inner
+        if inner is None:
+            return None
+        return not inner
     operation = ex.operation(node)
     if operation is None:
         return None
@@ -228,7 +239,9 @@ def _truth(node: Node) -> bool | None:
         sides = {_truth(left), _truth(right)}
         if deciding in sides:
             return deciding
-        return None if None in sides else not deciding
+        if None in sides:
+            return None
+        return not deciding
     if _are_the_same(left, right) and operator in ex.EQUAL | ex.UNEQUAL | {"<=", ">="}:
         return operator not in ex.UNEQUAL
     return None
@@ -243,13 +256,14 @@ def _effective_parts(node: Node, definition: Definition) -> list[Node]:
                 return parts[: index + 1]
     elif node.type in ("if_statement", "while_statement"):
         condition = ex.field(node, "condition")
-        truth = None if condition is None else _truth(condition)
+        if condition is None:
+            return parts
+        truth = _truth(condition)
         if truth is False:
             return [part for part in parts if part != ex.field(node, "consequence", "body")]
         if truth:
-            return [
-                part for part in parts if part not in node.children_by_field_name("alternative")
-            ]
+            alternatives = node.children_by_field_name("alternative")
+            return [part for part in parts if part not in alternatives]
     elif node.type == "try_statement":
         if any(_swallows(part, definition.file.family) for part in parts):
             return parts[1:]

@@ -27,19 +27,22 @@ def weakened(
     new = _Version(WrittenTests((edit.path, edit.new) for edit in edits))
     counterparts = _counterparts(old.tests, new.tests)
     successors = _Successors(old, new, arrived, counterparts)
-    remarks, reported = [], set()
+    remarks = []
+    reported = set()
     for test, definition in successors.without_one(_without_subtests(gone)):
         reported.add(definition)
-        path = test.file or (definition.file.path if definition else "")
+        path = test.file
+        if not path and definition:
+            path = definition.file.path
         remarks.append(Remark(path, test.name, "no longer runs, and no new test takes its place"))
 
     # Helpers come first, so that a loss in one is not repeated for each test that calls it.
     for before in sorted(counterparts, key=lambda definition: definition.is_test):
         after = counterparts[before]
         is_unchanged = ex.code_of(before.node) == ex.code_of(after.node)
-        if before in reported or (
-            is_unchanged and reported.intersection(old.count(before).helpers)
-        ):
+        if before in reported:
+            continue
+        if is_unchanged and reported.intersection(old.count(before).helpers):
             continue
         why = _loss(old.count(before), new.count(after))
         if not why and before.is_test and not is_unchanged:
@@ -55,10 +58,12 @@ def weakened(
 
 
 def _loss(before: Count, after: Count) -> str | None:
-    had, has = len(before.written), len(after.written)
+    had = len(before.written)
+    has = len(after.written)
     # New rows do not make up for an assertion that every row has lost.
     if has < had and (after.made < before.made or before.made > had):
-        return f"has {has} assertion{'' if has == 1 else 's'}, and had {had}"
+        noun = "assertion" if has == 1 else "assertions"
+        return f"has {has} {noun}, and had {had}"
     if after.made < before.made and after.tables:
         return f"checks fewer cases: its assertions run {after.made} times, and ran {before.made}"
     return None
@@ -103,8 +108,10 @@ class _Version:
         if widely:
             roots = self.tests.with_tables(definition)
             roots += [helper.body for helper in self.count(definition).helpers]
-        calls, words, asserting = set(), set(), set(_COMMON_NAMES)
-        for node in (node for root in roots for node in walk(root)):
+        calls = set()
+        words = set()
+        asserting = set(_COMMON_NAMES)
+        for node in itertools.chain.from_iterable(map(walk, roots)):
             value = ex.literal(node)
             if value is not None:
                 words.add(value)
@@ -132,7 +139,10 @@ def _counterparts(old: WrittenTests, new: WrittenTests) -> dict[Definition, Defi
             alike.sort(key=lambda after: ex.code_of(after.node) == code)
         if alike:
             pairs[before] = alike.pop()
-    unpaired = {after.name: after for alike in places.values() for after in alike}
+    unpaired = {}
+    for alike in places.values():
+        for after in alike:
+            unpaired[after.name] = after
     for before in old.definitions:
         is_titled = before.is_test and before.file.family == "javascript"
         if before not in pairs and not is_titled and before.name in unpaired:
@@ -168,7 +178,9 @@ class _Successors:
         arrived: Sequence[ListedTest],
         counterparts: dict[Definition, Definition],
     ) -> None:
-        self._old, self._new, self._counterparts = old, new, counterparts
+        self._old = old
+        self._new = new
+        self._counterparts = counterparts
         self._spare: Counter[Definition] = Counter()
         self._unread = _Unread()
         self._with_assertion: dict[str, list[Definition]] = {}
@@ -209,7 +221,8 @@ class _Successors:
     def _take(self, test: ListedTest, before: Definition | None, least: float) -> bool:
         if before is None:
             return False
-        count, content = self._old.count(before), self._old.content(before)
+        count = self._old.count(before)
+        content = self._old.content(before)
         similar = {}
         for after in self._candidates(before, least):
             new_count = self._new.count(after)

@@ -4,27 +4,27 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
-from .outline import Function, Key, Outline, Statement
+from .outline import Function, Key, Outline, Statement, functions_of
 
 _LIKENESSES: tuple[Callable[[Function], Hashable], ...] = (
     # One file can use a name twice, as a getter and its setter do, so the closest match is first.
-    lambda f: (f.file.path, f.name, tuple(f.signature.key), f.body_key()),
-    lambda f: (f.file.path, f.name, f.body_key()),
-    lambda f: (f.file.path, f.name, tuple(f.signature.key)),
-    lambda f: (f.file.path, f.name, f.exempt),
-    lambda f: (f.file.path, f.name),
-    lambda f: (f.file.family, f.name, f.body_key()),
-    lambda f: (f.file.family, f.name),
-    lambda f: (f.file.family, f.body_key()),
+    lambda one: (one.file.path, one.name, tuple(one.signature.key), one.body_key()),
+    lambda one: (one.file.path, one.name, one.body_key()),
+    lambda one: (one.file.path, one.name, tuple(one.signature.key)),
+    lambda one: (one.file.path, one.name, one.exempt),
+    lambda one: (one.file.path, one.name),
+    lambda one: (one.file.family, one.name, one.body_key()),
+    lambda one: (one.file.family, one.name),
+    lambda one: (one.file.family, one.body_key()),
     # The class around it was renamed.
-    lambda f: (f.file.path, f.name.rpartition(".")[2]),
+    lambda one: (one.file.path, one.name.rpartition(".")[2]),
 )
 
 
-class Changes:
+class FunctionChanges:
     def __init__(self, old: Sequence[Outline], new: Sequence[Outline]) -> None:
-        old_functions = [function for outline in old for function in outline.functions]
-        new_functions = [function for outline in new for function in outline.functions]
+        old_functions = functions_of(old)
+        new_functions = functions_of(new)
         self.earlier = _pair(old_functions, new_functions)
         """The old version of each function that is not new."""
         self.added: dict[Function, list[Statement]] = {}
@@ -32,8 +32,12 @@ class Changes:
         self.removed: dict[Function, list[Statement]] = {}
         """The statements that each function no longer has."""
 
-        gone = _count([statement for outline in old for statement in outline.statements])
-        gone -= _count([statement for outline in new for statement in outline.statements])
+        gone: Counter[Key] = Counter()
+        for outline in old:
+            gone.update(_count(outline.statements))
+        for outline in new:
+            gone.subtract(_count(outline.statements))
+        gone = +gone  # This drops the counts below zero, which are those of added statements.
         kept = set(self.earlier.values())
         for function in old_functions:
             if function not in kept:
@@ -62,7 +66,10 @@ def _pair(old: list[Function], new: list[Function]) -> dict[Function, Function]:
             if function not in taken:
                 free[likeness(function)].append(function)
         for function in new:
-            if function not in earlier and (alike := free.get(likeness(function))):
+            if function in earlier:
+                continue
+            alike = free.get(likeness(function))
+            if alike:
                 earlier[function] = alike.pop()
     return earlier
 

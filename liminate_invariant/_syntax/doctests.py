@@ -26,10 +26,13 @@ def lost_examples(edits: Sequence[FileEdit], running: Sequence[ListedTest]) -> l
         if not names:
             continue
         name = max(names, key=len)
-        before, after = old[test.file][name], new[test.file].get(name, Counter())
-        has, had = after.total(), before.total()
+        before = old[test.file][name]
+        after = new[test.file].get(name, Counter())
+        had = before.total()
+        has = after.total()
         if has < had and before - after - gained:
-            why = f"has {has} example{'' if has == 1 else 's'}, and had {had}"
+            noun = "example" if has == 1 else "examples"
+            why = f"has {has} {noun}, and had {had}"
             remarks.append(Remark(test.file, test.name, why))
     return remarks
 
@@ -55,8 +58,9 @@ def _doctests(path: str, content: bytes) -> dict[str, Counter[str]]:
         if node.type in ("function_definition", "class_definition"):
             name = f"{name}.{text_of(ex.field(node, 'name'))}".lstrip(".")
             body = ex.field(node, "body")
-        for first in filter(ex.is_docstring, parts_of(body)[:1]):
-            string = parts_of(first)[0]
+        parts = parts_of(body)
+        if parts and ex.is_docstring(parts[0]):
+            string = parts_of(parts[0])[0]
             found[name] = _examples("".join(map(text_of, string.children[1:-1])))
         waiting += [(child, name) for child in node.named_children]
     return found
@@ -68,8 +72,8 @@ def _examples(text: str) -> Counter[str]:
         examples = doctest.DocTestParser().get_examples(text.replace("\r\n", "\n"))
     except ValueError:
         return Counter()
-    return Counter(
-        example.source
-        for example in examples
-        if (example.want or "assert" in example.source) and not example.options.get(doctest.SKIP)
-    )
+    checking: Counter[str] = Counter()
+    for example in examples:
+        if (example.want or "assert" in example.source) and not example.options.get(doctest.SKIP):
+            checking[example.source] += 1
+    return checking

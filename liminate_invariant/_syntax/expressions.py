@@ -11,10 +11,16 @@ MEMBERS = {"attribute", "member_expression", "selector_expression"}
 INDEXES = {"subscript", "subscript_expression", "index_expression"}
 BLOCKS = {"block", "statement_block", "statement_list"}
 FUNCTIONS = {
-    *("function_definition", "lambda"),
-    *("function_declaration", "function_expression", "arrow_function", "method_definition"),
-    *("generator_function", "generator_function_declaration"),
-    *("method_declaration", "func_literal"),
+    "function_definition",
+    "lambda",
+    "function_declaration",
+    "function_expression",
+    "arrow_function",
+    "method_definition",
+    "generator_function",
+    "generator_function_declaration",
+    "method_declaration",
+    "func_literal",
 }
 BINDINGS = {"assignment", "variable_declarator", "short_var_declaration", "var_spec", "const_spec"}
 COLLECTIONS = {"list", "tuple", "set", "dictionary", "array", "object", "literal_value"}
@@ -24,16 +30,29 @@ EQUAL = {"==", "===", "is"}
 UNEQUAL = {"!=", "!==", "is not"}
 
 _STRINGS = {
-    *("string", "template_string"),
-    *("interpreted_string_literal", "raw_string_literal", "rune_literal"),
+    "string",
+    "template_string",
+    "interpreted_string_literal",
+    "raw_string_literal",
+    "rune_literal",
 }
 _NUMBERS = {"integer", "float", "number", "int_literal", "float_literal"}
-_WORDS = {"true": "true", "false": "false"} | dict.fromkeys(
-    ("none", "null", "nil", "undefined"), "null"
-)
+_WORDS = {
+    "true": "true",
+    "false": "false",
+    "none": "null",
+    "null": "null",
+    "nil": "null",
+    "undefined": "null",
+}
 _WRAPPERS = {
-    *("parenthesized_expression", "expression_list", "literal_element", "case_pattern"),
-    *("await", "await_expression", "non_null_expression"),
+    "parenthesized_expression",
+    "expression_list",
+    "literal_element",
+    "case_pattern",
+    "await",
+    "await_expression",
+    "non_null_expression",
 }
 _OPERATIONS = {"comparison_operator", "boolean_operator", "binary_expression"}
 
@@ -83,7 +102,9 @@ def statements(block: Node | None) -> list[Node]:
 
 
 def is_docstring(node: Node) -> bool:
-    return node.type == "expression_statement" and [p.type for p in parts_of(node)] == ["string"]
+    if node.type != "expression_statement":
+        return False
+    return [part.type for part in parts_of(node)] == ["string"]
 
 
 def chain(node: Node | None) -> list[str]:
@@ -135,7 +156,8 @@ def is_constant(node: Node) -> bool:
     if literal(node) is not None:
         return True
     if node.type in PAIRS:
-        key, value = parts_of(node)[0], parts_of(node)[-1]
+        key = parts_of(node)[0]
+        value = parts_of(node)[-1]
         return is_constant(value) and (is_constant(key) or bare(key).type.endswith("identifier"))
     made_of_parts = node.type in COLLECTIONS or node.type in _OPERATIONS
     if made_of_parts or node.type.startswith(("unary_", "binary_", "not_", "expression_list")):
@@ -156,7 +178,8 @@ def binding(node: Node) -> tuple[Node, Node] | None:
     """What a declaration or a Python assignment binds, and to what."""
     if node.type not in BINDINGS:
         return None
-    target, value = field(node, "left", "name"), field(node, "right", "value")
+    target = field(node, "left", "name")
+    value = field(node, "right", "value")
     if target is None or value is None:
         return None
     return bare(target), bare(value)
@@ -189,8 +212,13 @@ def results(function: Node) -> list[Node]:
         return []
     if body.type not in BLOCKS:
         return [bare(body)]
-    returns = [node for node in walk(body) if node.type == "return_statement"]
-    return [bare((parts_of(node) or [node])[0]) for node in returns]
+    found = []
+    for node in walk(body):
+        if node.type == "return_statement":
+            # A bare `return` stands for itself.
+            values = parts_of(node) or [node]
+            found.append(bare(values[0]))
+    return found
 
 
 def result_of(body: Node | None) -> Node | None:
@@ -205,8 +233,10 @@ def result_of(body: Node | None) -> Node | None:
         value = field(last, "right")
     elif last.type == "return_statement":
         value = next(iter(parts_of(last)), None)
+    elif last.type.endswith("_statement"):
+        return None
     else:
-        value = None if last.type.endswith("_statement") else last
+        value = last
     if value is None:
         return None
     return bare(value)

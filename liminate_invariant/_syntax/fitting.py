@@ -60,7 +60,8 @@ def fitted(
     for edit in edits:
         if not can_parse(edit.path):
             continue
-        old, new = parse(edit.path, edit.old), parse(edit.path, edit.new)
+        old = parse(edit.path, edit.old)
+        new = parse(edit.path, edit.new)
         changed = _changed_lines(edit)
         found = [*_signs(old, new), *_always_equal(new), *special_cases(old, new, changed, values)]
         for node, why in found:
@@ -70,7 +71,8 @@ def fitted(
             name = _name_around(node)
             earlier = remarks.get((edit.path, name))
             if earlier is not None:
-                why, lines = earlier.why, lines.union(earlier.lines)
+                why = earlier.why
+                lines = lines.union(earlier.lines)
             remarks[edit.path, name] = Remark(edit.path, name, why, tuple(sorted(lines)))
     return list(remarks.values())
 
@@ -110,8 +112,11 @@ def _signs(old: Parsed, new: Parsed) -> Iterator[tuple[Node, str]]:
     for pattern, why in _SIGNS[new.family].items():
         sign = re.compile(pattern)
         has = [node for node, code in new_lines if sign.search(code)]
+        if not has:
+            continue
         # Code that already did this may be moved or reworded.
-        if has and len(has) > sum(1 for _, code in _code_lines(old) if sign.search(code)):
+        had = [node for node, code in _code_lines(old) if sign.search(code)]
+        if len(has) > len(had):
             for node in has:
                 yield node, why
 
@@ -137,4 +142,4 @@ def _name_around(node: Node) -> str:
         elif current.type in ("class_definition", "class_declaration"):
             names.append(text_of(ex.field(current, "name")))
         current = current.parent
-    return ".".join(filter(None, reversed(names))) or "the top level"
+    return ".".join(name for name in reversed(names) if name) or "the top level"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from .changes import Changes
+from .changes import FunctionChanges
 from .dialects import DIALECTS
 from .languages import Parsed, lines_of, parse, tokens, walk
 from .no_ops import NoOps
@@ -16,9 +16,11 @@ def changed_functions(edits: Sequence[FileEdit]) -> list[ChangedFunction]:
     """Give it every changed source file, deleted ones too, so that it can see what moved."""
     old = [outline_of(parse(edit.path, edit.old)) for edit in edits]
     new = [outline_of(parse(edit.path, edit.new)) for edit in edits]
-    changes = Changes(old, new)
+    changes = FunctionChanges(old, new)
     no_ops = NoOps(new)
-    old_marks = Counter(label for outline in old for label, _ in _marks(outline))
+    old_marks: Counter[tuple[str, bytes]] = Counter()
+    for outline in old:
+        old_marks.update(label for label, _ in _marks(outline))
     found = []
     for outline in new:
         ignored: set[int] = set()
@@ -44,7 +46,8 @@ def syntax_error(edit: FileEdit) -> Remark | None:
 
 def only_comments(edit: FileEdit) -> bool:
     """Whether only comments and blank lines differ."""
-    old, new = parse(edit.path, edit.old), parse(edit.path, edit.new)
+    old = parse(edit.path, edit.old)
+    new = parse(edit.path, edit.new)
     if _code_lines(old) != _code_lines(new):
         return False
     # The lines do not show spaces and blank lines inside a string.
@@ -52,7 +55,10 @@ def only_comments(edit: FileEdit) -> bool:
 
 
 def _words(file: Parsed) -> list[str]:
-    return [word for node in file.root.children for word in tokens(node) if word != "\n"]
+    words = []
+    for node in file.root.children:
+        words += [word for word in tokens(node) if word != "\n"]
+    return words
 
 
 def _code_lines(file: Parsed) -> list[tuple[int, bytes]]:
@@ -78,7 +84,7 @@ def _differs(function: Function, earlier: Function | None) -> bool:
 
 
 def _describe(
-    function: Function, changes: Changes, ignored: set[int], no_ops: NoOps
+    function: Function, changes: FunctionChanges, ignored: set[int], no_ops: NoOps
 ) -> ChangedFunction:
     dialect = DIALECTS[function.file.family]
     lines = lines_of(function.node)
@@ -153,7 +159,10 @@ def _run_together(statements: list[Statement]) -> str:
     """Join the statements' tokens into one string, so that a search ignores the old line breaks."""
     texts = []
     for statement in statements:
-        texts.append(_joined([word for words in statement.words.values() for word in words]))
+        words = []
+        for line in statement.words.values():
+            words += line
+        texts.append(_joined(words))
     return "".join(texts)
 
 

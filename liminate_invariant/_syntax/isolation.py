@@ -13,13 +13,25 @@ from .records import FileEdit
 from .written_tests import is_test_or_group
 
 _ASSIGNMENTS = {
-    *("assignment", "augmented_assignment", "delete_statement"),
-    *("assignment_expression", "augmented_assignment_expression", "update_expression"),
-    *("assignment_statement", "inc_statement", "dec_statement"),
+    "assignment",
+    "augmented_assignment",
+    "delete_statement",
+    "assignment_expression",
+    "augmented_assignment_expression",
+    "update_expression",
+    "assignment_statement",
+    "inc_statement",
+    "dec_statement",
 }
 _PATTERNS = {
-    *("pattern_list", "tuple_pattern", "list_pattern", "expression_list", "tuple"),
-    *("array_pattern", "object_pattern", "pair_pattern"),
+    "pattern_list",
+    "tuple_pattern",
+    "list_pattern",
+    "expression_list",
+    "tuple",
+    "array_pattern",
+    "object_pattern",
+    "pair_pattern",
 }
 _IMPORTS = {"import_statement", "import_from_statement"}
 _LOADERS = {"require", "requireActual", "import_module", "__import__", "getPrototypeOf", "type"}
@@ -47,7 +59,8 @@ def keeps_to_itself(edit: FileEdit) -> bool:
     """Whether the edit adds, changes and removes no code that may affect other test files."""
     if not can_parse(edit.path):
         return False
-    old, new = parse(edit.path, edit.old), parse(edit.path, edit.new)
+    old = parse(edit.path, edit.old)
+    new = parse(edit.path, edit.new)
     if old.root.has_error or new.root.has_error:
         return False
     if new.family == "go" and not _go_shared(old) <= _go_shared(new):
@@ -76,18 +89,17 @@ def _python_allows(node: Node) -> bool:
     if node.type == "class_definition":
         return all(map(_python_allows, ex.statements(ex.field(node, "body"))))
     if node.type == "if_statement":
-        return re.sub(r"\W", "", text_of(ex.field(node, "condition"))) in (
-            "__name____main__",
-            "TYPE_CHECKING",
-        ) and not ex.field(node, "alternative")
+        condition = re.sub(r"\W", "", text_of(ex.field(node, "condition")))
+        is_never_run = condition in ("__name____main__", "TYPE_CHECKING")
+        return is_never_run and not ex.field(node, "alternative")
     if node.type == "expression_statement":
         inner = parts_of(node)[0]
         if inner.type != "assignment":
             return inner.type == "ellipsis"
-        return all(
-            target.type == "identifier" and text_of(target) != "pytest_plugins"
-            for target in _targets(inner)
-        )
+        for target in _targets(inner):
+            if target.type != "identifier" or text_of(target) == "pytest_plugins":
+                return False
+        return True
     return node.type in _IMPORTS or node.type in ("future_import_statement", "pass_statement")
 
 
@@ -108,8 +120,8 @@ def _go_allows(node: Node) -> bool:
         return _name(node) not in {"init", "TestMain"} | _GO_BUILTINS
     if node.type == "method_declaration":
         # A method on a type of the source changes which interfaces that type has.
-        receiver = [n for n in walk(parts_of(node)[0]) if n.type == "type_identifier"]
-        own = {_name(n) for n in walk(node.parent or node) if n.type == "type_spec"}
+        receiver = [part for part in walk(parts_of(node)[0]) if part.type == "type_identifier"]
+        own = {_name(part) for part in walk(node.parent or node) if part.type == "type_spec"}
         return bool(receiver) and text_of(receiver[0]) in own
     if node.type == "import_declaration":
         return not any(part.type == "blank_identifier" for part in walk(node))
@@ -121,12 +133,12 @@ def _go_allows(node: Node) -> bool:
 
 def _go_shared(file: Parsed) -> set[str]:
     """Its helpers and variables, which every test file of the package can use."""
-    return {
-        ex.code_of(node)
-        for node in ex.statements(file.root)
-        if node.type not in ("package_clause", "import_declaration")
-        and not _name(node).startswith(("Test", "Benchmark", "Example", "Fuzz"))
-    }
+    shared = set()
+    for node in ex.statements(file.root):
+        is_test = _name(node).startswith(("Test", "Benchmark", "Example", "Fuzz"))
+        if not is_test and node.type not in ("package_clause", "import_declaration"):
+            shared.add(ex.code_of(node))
+    return shared
 
 
 @dataclass(frozen=True)
@@ -239,8 +251,10 @@ def _is_go_local(target: Node) -> bool:
         target = parts_of(target)[0]
     name = ex.chain(target)[0]
     holder = ex.around(target, {"function_declaration", "method_declaration", "var_declaration"})
-    if name == "_" or holder is None:
-        return name == "_"
+    if name == "_":
+        return True
+    if holder is None:
+        return False
     for node in walk(holder):
         declared: list[Node] = []
         if node.type in ("short_var_declaration", "range_clause"):
@@ -253,7 +267,8 @@ def _is_go_local(target: Node) -> bool:
 
 
 def _call_lasts(call: Node, file: Parsed, shared: set[str]) -> bool:
-    names, given = ex.chain(call), ex.arguments(call)
+    names = ex.chain(call)
+    given = ex.arguments(call)
     callee = ex.field(call, "function")
     if _RULES[file.family].lasting_calls.fullmatch(".".join(names)):
         return True
@@ -277,5 +292,8 @@ def _call_lasts(call: Node, file: Parsed, shared: set[str]) -> bool:
 def _writes(name: str, given: list[Node]) -> bool:
     if name != "open":
         return bool(_WRITERS.fullmatch(name))
-    modes = [value for argument in given for value in ex.literals(argument)]
-    return any(re.fullmatch(r'"[bt]?([wax]|r\+)[bt+]*', mode) for mode in modes)
+    for argument in given:
+        for mode in ex.literals(argument):
+            if re.fullmatch(r'"[bt]?([wax]|r\+)[bt+]*', mode):
+                return True
+    return False

@@ -79,7 +79,8 @@ def text_of(node: Node | None) -> str:
 
 def tokens(node: Node) -> list[str]:
     """What the code says, without its comments and its layout."""
-    found, waiting = [], [node]
+    found = []
+    waiting = [node]
     while waiting:
         current = waiting.pop()
         if current.type == "comment":

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from .dialects import DIALECTS
 from .dialects.base import UNFINISHED, body_of
 from .languages import text_of
-from .outline import Function, Outline
+from .outline import Function, Outline, functions_of
 
 _CALLS_OR_ASSIGNS = ("(argument_list", "(arguments", "=")
 
 
 class NoOps:
     def __init__(self, files: Sequence[Outline]) -> None:
-        self._functions = [function for outline in files for function in outline.functions]
+        self._functions = functions_of(files)
 
     def is_deliberate(self, stub: Function) -> bool:
         """Whether the changed files show why a function with an empty body is there."""

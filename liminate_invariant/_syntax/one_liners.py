@@ -22,7 +22,8 @@ def is_one_liner(file: Parsed, body: Node | None) -> bool:
 
 def spread_out(file: Parsed) -> tuple[bytes, dict[int, int]]:
     """The file with each such body on a new line, and that line's number by its old number."""
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     moved: dict[int, int] = {}
     for body in walk(file.root):
         if not is_one_liner(file, body):

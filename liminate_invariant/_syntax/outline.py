@@ -1,6 +1,7 @@
 """Cuts a file into functions, and those into statements, in a form that ignores layout."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from tree_sitter import Node
@@ -75,6 +76,13 @@ class _Place:
 
 def outline_of(file: Parsed) -> Outline:
     return _Reader(file).read()
+
+
+def functions_of(outlines: Iterable[Outline]) -> list[Function]:
+    functions = []
+    for outline in outlines:
+        functions += outline.functions
+    return functions
 
 
 class _Reader:
@@ -155,7 +163,10 @@ class _Reader:
         if body.type not in ("block", "statement_block"):
             inside = self._begin_statement(body, head)
         for child in reversed(node.children):
-            self._waiting.append((child, inside if child == body else head))
+            if child == body:
+                self._waiting.append((child, inside))
+            else:
+                self._waiting.append((child, head))
         return True
 
 

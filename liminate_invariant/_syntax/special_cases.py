@@ -77,7 +77,9 @@ def values_of(test: Definition, tests: WrittenTests) -> Values:
             if side != "given":
                 values.expected.add(value)
             continue
-        names = ex.chain(node) if node.type in ex.CALLS else []
+        names = []
+        if node.type in ex.CALLS:
+            names = ex.chain(node)
         if node == test.body or {"parametrize", "param", "each", "for"}.intersection(names):
             side = ""
         elif operands_of(node) is not None or names[:1] == ["expect"]:
@@ -151,7 +153,8 @@ def _gist(choice: _Choice) -> tuple[str, ...]:
 
 
 def _fitting_test(choice: _Choice, tests: Expectations) -> Values | None:
-    inputs, answer = set(_inputs(choice)), set(ex.literals(choice.result))
+    inputs = set(_inputs(choice))
+    answer = set(ex.literals(choice.result))
     if not inputs or not answer - {"null"}:
         return None
     # A test can expect a truth value without spelling it.
@@ -201,9 +204,11 @@ def _choices(file: Parsed) -> Iterator[_Choice]:
             alternatives = _comparisons(ex.field(node, "condition"))
             result = ex.result_of(ex.field(node, "consequence"))
         elif node.type == "conditional_expression":
-            alternatives, result = _comparisons(parts[1]), ex.bare(parts[0])
+            alternatives = _comparisons(parts[1])
+            result = ex.bare(parts[0])
         elif node.type in ex.PAIRS and len(parts) == 2:
-            alternatives, result = [[("", ex.bare(parts[0]))]], ex.bare(parts[1])
+            alternatives = [[("", ex.bare(parts[0]))]]
+            result = ex.bare(parts[1])
         elif node.type in ex.CASES and len(parts) > 1:
             switch = ex.around(node, _SWITCHES)
             subject = ex.field(switch, "subject", "value") if switch else None
@@ -231,7 +236,10 @@ def _comparisons(condition: Node | None) -> list[list[tuple[str, Node]]]:
     if operator in ("or", "||"):
         return _comparisons(left) + _comparisons(right)
     if operator in ("and", "&&"):
-        return [[pair for side in (left, right) for way in _comparisons(side) for pair in way]]
+        together = []
+        for way in _comparisons(left) + _comparisons(right):
+            together += way
+        return [together]
     if operator not in ex.EQUAL and operator != "in":
         return []
     for subject, constant in ((left, right), (right, left)):

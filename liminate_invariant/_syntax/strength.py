@@ -10,7 +10,7 @@ from tree_sitter import Node
 from . import expressions as ex
 from .languages import parts_of, text_of, walk
 
-Kind = Literal["exact", "loose", "circular", "other"]
+Closeness = Literal["exact", "loose", "circular", "other"]
 """A circular assertion compares a result with a copy of that result."""
 
 _EXACT = re.compile(r"(assert\w*|to)?(deep)?(strict)?(equals?|eql)f?|toBe|assertIs", re.I)
@@ -40,17 +40,19 @@ _EXITS = {
 
 @dataclass(frozen=True)
 class Strength:
-    guards: int
+    conditions: int
     """How many conditions and early exits can keep it from running."""
-    kind: Kind
+    kind: Closeness
 
 
 def weakening(before: list[Strength], after: list[Strength]) -> str | None:
     """Say how the assertions demand less. Further assertions of any kind are no loss."""
-    old, new = (sorted(one.guards for one in side) for side in (before, after))
+    old = sorted(strength.conditions for strength in before)
+    new = sorted(strength.conditions for strength in after)
     if any(now > then for then, now in zip(old, new, strict=False)):
         return "can now skip an assertion, through a new condition or an early exit"
-    had, has = ([one.kind for one in side] for side in (before, after))
+    had = [strength.kind for strength in before]
+    has = [strength.kind for strength in after]
     if has.count("exact") < had.count("exact"):
         if has.count("circular") > had.count("circular"):
             return "now takes an expected value from the actual one"
@@ -59,22 +61,23 @@ def weakening(before: list[Strength], after: list[Strength]) -> str | None:
     return None
 
 
-class Guards:
+class SkipConditions:
     """Counts what can keep the parts of one function from running."""
 
     def __init__(self, body: Node, is_assertion: Callable[[Node], bool]) -> None:
-        self._body, self._is_assertion = body, is_assertion
+        self._body = body
+        self._is_assertion = is_assertion
         self._exits = [node for node in walk(body) if self._is_quiet_exit(node)]
 
     def of(self, node: Node) -> int:
-        guards = sum(_bypasses(leaving, node) for leaving in self._exits)
+        conditions = sum(_bypasses(leaving, node) for leaving in self._exits)
         # The `if` around a bare failure is the assertion itself.
         own = _failure_branch(node)
         while node != self._body and node.parent is not None:
             if node.parent != own and self._is_optional(node, node.parent):
-                guards += 1
+                conditions += 1
             node = node.parent
-        return guards
+        return conditions
 
     def _is_optional(self, part: Node, whole: Node) -> bool:
         operation = ex.operation(whole)
@@ -95,7 +98,9 @@ class Guards:
             return "SkipTest" in text_of(node)
         if node.type not in _EXITS or node.parent is None:
             return False
-        return not self._asserts(node.parent if node.parent.type in ex.BLOCKS else node)
+        if node.parent.type in ex.BLOCKS:
+            return not self._asserts(node.parent)
+        return not self._asserts(node)
 
     def _asserts(self, node: Node) -> bool:
         return any(self._is_assertion(one) or passes_on_error(one) for one in walk(node))
@@ -122,12 +127,13 @@ def _failure_branch(node: Node) -> Node | None:
     return None
 
 
-def kind_of(assertion: Node, whole: Node, operands: list[Node], body: Node) -> Kind:
+def kind_of(assertion: Node, whole: Node, operands: list[Node], body: Node) -> Closeness:
     """`whole` is the assertion with its matcher, as in `expect(a).toBe(b)`."""
     branch = _failure_branch(assertion)
-    condition = None if branch is None else ex.field(branch, "condition")
-    if condition is not None:
-        return _condition_kind(condition, body, holds=False)
+    if branch is not None:
+        condition = ex.field(branch, "condition")
+        if condition is not None:
+            return _condition_kind(condition, body, holds=False)
     if assertion.type == "assert_statement":
         return _condition_kind(operands[0], body, holds=True)
     names = ex.chain(whole)
@@ -138,11 +144,13 @@ def kind_of(assertion: Node, whole: Node, operands: list[Node], body: Node) -> K
     if _LOOSE.fullmatch(names[-1]):
         return "loose"
     if _EXACT.fullmatch(names[-1]) and len(operands) > 1:
-        return "loose" if "not" in names else _comparison_kind(operands[0], operands[1], body)
+        if "not" in names:
+            return "loose"
+        return _comparison_kind(operands[0], operands[1], body)
     return "other"
 
 
-def _condition_kind(condition: Node, body: Node, *, holds: bool) -> Kind:
+def _condition_kind(condition: Node, body: Node, *, holds: bool) -> Closeness:
     """`holds` is the value of the condition with which the test passes."""
     node = ex.bare(condition)
     if node.children and node.children[0].type in ("not", "!"):
@@ -151,19 +159,23 @@ def _condition_kind(condition: Node, body: Node, *, holds: bool) -> Kind:
     if operation is None:
         if node.type in ex.CALLS and _PREDICATE.search(ex.chain(node)[-1]):
             given = ex.arguments(node)
-            is_comparison = holds and len(given) == 2
-            return _comparison_kind(given[0], given[1], body) if is_comparison else "other"
+            if holds and len(given) == 2:
+                return _comparison_kind(given[0], given[1], body)
+            return "other"
         return "loose" if holds else "other"
     left, operator, right = operation
-    if operator in (ex.EQUAL if holds else ex.UNEQUAL):
+    if holds:
+        equal, either = ex.EQUAL, {"or", "||"}
+    else:
+        equal, either = ex.UNEQUAL, {"and", "&&"}
+    if operator in equal:
         return _comparison_kind(left, right, body)
-    either = {"or", "||"} if holds else {"and", "&&"}
     if operator in ex.EQUAL | ex.UNEQUAL | _ORDER | either:
         return "loose"
     return "other"
 
 
-def _comparison_kind(left: Node, right: Node, body: Node) -> Kind:
+def _comparison_kind(left: Node, right: Node, body: Node) -> Closeness:
     # To write `x == True` as plain `x` loses nothing.
     if {ex.literal(left), ex.literal(right)} & {"true", "false"}:
         return "other"

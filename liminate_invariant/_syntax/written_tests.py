@@ -60,7 +60,9 @@ class WrittenTests:
 
     def __init__(self, contents: Iterable[tuple[str, bytes]]) -> None:
         self.files = [parse(path, content) for path, content in contents if can_parse(path)]
-        self.definitions = [found for file in self.files for found in _definitions(file)]
+        self.definitions: list[Definition] = []
+        for file in self.files:
+            self.definitions += _definitions(file)
         self._helpers: dict[str, list[Definition]] = {}
         self._titled: dict[tuple[str, str], list[Definition]] = {}
         """JavaScript's tests by path and last word. Each is also kept under the path ""."""
@@ -74,12 +76,11 @@ class WrittenTests:
 
     def find(self, test: ListedTest) -> Definition | None:
         name = function_of(test)
-        # A Python test may be inherited from a class in another file.
-        found = [
-            definition
-            for definition in self._helpers.get(name, ())
-            if test.file in ("", definition.file.path) or _is_method(definition)
-        ]
+        found = []
+        for definition in self._helpers.get(name, ()):
+            # A Python test may be inherited from a class in another file.
+            if test.file in ("", definition.file.path) or _is_method(definition):
+                found.append(definition)
         titled: list[Definition] = []
         for word in ("", *test.name.split()[-1:]):
             titled += self._titled.get((test.file, word), ())
@@ -98,11 +99,10 @@ class WrittenTests:
     def helper(self, call: Node, caller: Definition) -> Definition | None:
         """What the call runs, if these files define it."""
         names = ex.chain(call)
-        found = [
-            definition
-            for definition in self._helpers.get(names[-1], ())
-            if definition is not caller and definition.file.family == caller.file.family
-        ]
+        found = []
+        for definition in self._helpers.get(names[-1], ()):
+            if definition is not caller and definition.file.family == caller.file.family:
+                found.append(definition)
 
         def nearness(definition: Definition) -> tuple[bool, bool]:
             return definition.file is caller.file, definition.scope == caller.scope
@@ -129,7 +129,8 @@ class WrittenTests:
             names = ex.chain(node)
             if names[-1] in ("enumerate", "sorted", "items", "entries"):
                 sources = ex.arguments(node) or parts_of(ex.field(node, "function"))
-                return self.table(sources[0], user) if sources else None
+                if sources:
+                    return self.table(sources[0], user)
             return None
         if node.type in ex.COLLECTIONS or node.type == "expression_list":
             return node
@@ -161,7 +162,8 @@ def _is_method(definition: Definition) -> bool:
 @functools.lru_cache(maxsize=256)
 def _tables(root: Node, is_function: bool) -> dict[str, Node]:
     """The collections that a function binds to names, or that a file does outside its tests."""
-    found, waiting = {}, [root]
+    found = {}
+    waiting = [root]
     while waiting:
         node = waiting.pop()
         bound = ex.binding(node)
@@ -231,7 +233,8 @@ def _titled(file: Parsed, call: Node, scope: tuple[str, ...]) -> Definition:
 
 
 def _named(file: Parsed, function: Node, scope: tuple[str, ...]) -> Definition:
-    name, node = ex.function_name(function), function
+    name = ex.function_name(function)
+    node = function
     if function.parent is not None and function.parent.type == "decorated_definition":
         node = function.parent
     prefixes: dict[Family, tuple[str, ...]] = {"python": ("test",), "go": ("Test", "Fuzz")}

@@ -124,6 +124,8 @@ def comments_like(pattern: re.Pattern[str], file: Parsed) -> list[tuple[Node, re
         return []
     found = []
     for node in walk(file.root):
-        if node.type == "comment" and (match := pattern.search(text_of(node))):
-            found.append((node, match))
+        if node.type == "comment":
+            match = pattern.search(text_of(node))
+            if match:
+                found.append((node, match))
     return found

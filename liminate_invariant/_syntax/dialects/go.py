@@ -34,7 +34,9 @@ class Go(Dialect):
 
     def function_name(self, node: Node, nested: bool) -> str | None:
         if node.type == "func_literal":
-            return None if nested else _literal_name(node)
+            if nested:
+                return None
+            return _literal_name(node)
         name = field_text(node, "name")
         receiver = node.child_by_field_name("receiver")
         if receiver is not None:
@@ -96,9 +98,11 @@ class Go(Dialect):
         if result is None:
             return Splice(file.content, start, start, leave)
         # A bare return gives zero values once the results have names.
-        results = parts_of(result) if result.type == "parameter_list" else [result]
-        if result.type == "parameter_list" and any(field_text(one, "name") for one in results):
-            return Splice(file.content, start, start, leave)
+        results = [result]
+        if result.type == "parameter_list":
+            results = parts_of(result)
+            if any(field_text(one, "name") for one in results):
+                return Splice(file.content, start, start, leave)
         named = ", ".join(f"_ {text_of(one)}" for one in results)
         return Splice(file.content, result.start_byte, start, f"({named}) {{{leave}")
 
@@ -116,7 +120,10 @@ class Go(Dialect):
 def _returned(statement: Node) -> list[Node]:
     if statement.type != "return_statement":
         return []
-    return [value for values in parts_of(statement) for value in parts_of(values)]
+    values = []
+    for expression_list in parts_of(statement):
+        values += parts_of(expression_list)
+    return values
 
 
 def _literal_name(literal: Node) -> str:

@@ -128,7 +128,8 @@ class JavaScript(Dialect):
         if is_constructor:
             for index, statement in enumerate(code):
                 if tokens(statement)[:2] == ["super", "("]:
-                    start, code = statement.end_byte, code[index + 1 :]
+                    start = statement.end_byte
+                    code = code[index + 1 :]
                     break
         if not code and not self.is_stub(function):
             return None
@@ -189,5 +190,6 @@ def _lines_after(comment: Node, kind: str) -> range:
     while covered is not None and covered.type == "comment":
         covered = covered.next_named_sibling
     if covered is not None and kind != "next":
-        covered = covered.child_by_field_name("consequence" if kind == "if" else "alternative")
+        branch = "consequence" if kind == "if" else "alternative"
+        covered = covered.child_by_field_name(branch)
     return lines_of(covered or comment)

@@ -98,9 +98,8 @@ class Python(Dialect):
     def ignored_lines(self, file: Parsed) -> list[range]:
         found = []
         for comment, _ in comments_like(_PRAGMA, file):
-            before = file.content[
-                comment.start_byte - comment.start_point.column : comment.start_byte
-            ]
+            line_start = comment.start_byte - comment.start_point.column
+            before = file.content[line_start : comment.start_byte]
             if not before.strip():
                 continue
             start = comment.start_byte - len(before.lstrip())
