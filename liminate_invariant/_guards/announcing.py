@@ -11,9 +11,8 @@ from .state import GuardState
 
 
 def log_of(guard: GuardState, place: Place, call: Call) -> RunLog:
-    runs = place.runs
-    values = guard.log_values or bool(runs and runs[-1].log_values)
-    return RunLog(call.run_id, log_values=values)
+    log_values = guard.log_values or bool(place.runs and place.runs[-1].log_values)
+    return RunLog(call.run_id, log_values=log_values)
 
 
 def announce(
@@ -54,5 +53,5 @@ def announce(
 
 
 def blocked_text(tool: str) -> str:
-    """How the reason begins that a model reads, by which an audit knows a blocked call."""
+    """The first words that a model reads of a blocked call. An audit knows such a call by them."""
     return f"The call of {tool} was blocked and did not run:"

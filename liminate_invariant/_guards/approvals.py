@@ -72,8 +72,9 @@ class Approvals:
         requests = self._table.alike(session, key)
         alike = [one.approval for one in requests if one.approval.rule == rule]
         for known in sorted(alike, key=lambda approval: _PRECEDENCE.index(approval.status)):
-            if found := self.take(known):
-                return found
+            taken = self.take(known)
+            if taken:
+                return taken
         approval = Approval(
             id=os.urandom(16).hex(),
             session=session,
@@ -94,7 +95,9 @@ class Approvals:
         is_lasting = approval.status == "denied" and approval.rule is not None
         if approval.status == "waiting" or is_lasting:
             return approval
-        return approval if self._table.swap(approval, _with_status(approval, "used")) else None
+        if self._table.swap(approval, _with_status(approval, "used")):
+            return approval
+        return None
 
     def give_back(self, approval: Approval) -> None:
         """Undo `take`, for a call that is not made after all."""
@@ -147,7 +150,8 @@ def _with_status(approval: Approval, status: ApprovalStatus) -> Approval:
 
 
 def _without_secrets(memory: Any) -> Any:
-    if mask := MASK.get():
+    mask = MASK.get()
+    if mask:
         memory = masked_data(memory, mask, judged=False)
     return masked_memory(memory, default_mask().in_conversation)
 
@@ -182,7 +186,9 @@ class MemoryRequests:
             return True
 
     def unexpired(self, session: str | None) -> list[Request]:
-        return self._open(None if session is None else (session, None))
+        if session is None:
+            return self._open(None)
+        return self._open((session, None))
 
     def alike(self, session: str, key: str) -> list[Request]:
         return self._open((session, key))
@@ -192,7 +198,8 @@ class MemoryRequests:
             ids = self._requests if group is None else self._groups.get(group, ())
             requests = [self._requests[approval_id] for approval_id in ids]
         now = self.now()
-        return [r for r in requests if r.approval.status != "used" and expiry(r.approval) > now]
+        unused = [request for request in requests if request.approval.status != "used"]
+        return [request for request in unused if expiry(request.approval) > now]
 
     def _forget_expired(self) -> None:
         while self._requests:

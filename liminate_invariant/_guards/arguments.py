@@ -44,22 +44,41 @@ def changing_parameters(signature: inspect.Signature) -> list[str]:
 
     If they were compared, a repeated call would never match the first one.
     """
-    return [p.name for p in signature.parameters.values() if _INJECTED.search(str(p.annotation))]
+    changing = []
+    for name, parameter in signature.parameters.items():
+        if _INJECTED.search(str(parameter.annotation)):
+            changing.append(name)
+    return changing
+
+
+def defaults_of(signature: inspect.Signature) -> dict[str, Any]:
+    """The default of each parameter that has one, by name."""
+    defaults = {}
+    for name, parameter in signature.parameters.items():
+        if parameter.default is not parameter.empty:
+            defaults[name] = parameter.default
+    return defaults
 
 
 def argument_namer(signature: inspect.Signature) -> Callable[[Any, Any], dict[str, Any]]:
     """Gives every argument of a call by its name, defaults and those in `**kwargs` included."""
-    parameters = signature.parameters
-    plain = all(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters.values())
-    defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
-    names, known = tuple(parameters), frozenset(parameters)
+    kinds = {parameter.kind for parameter in signature.parameters.values()}
+    is_plain = kinds <= {inspect.Parameter.POSITIONAL_OR_KEYWORD}
+    defaults = defaults_of(signature)
+    names = tuple(signature.parameters)
+    known = frozenset(names)
 
     def name_them(args: Any, kwargs: Any) -> dict[str, Any]:
         # Binding would be an eighth of a guarded call's cost, and most calls do not need it.
-        named = dict(zip(names, args, strict=False), **kwargs) if args else dict(kwargs)
-        if plain and len(named) == len(args) + len(kwargs) and known.issuperset(kwargs):
-            return {**named, **defaults, **named} if defaults else named
-        return _bound(signature, args, kwargs)
+        if args:
+            named = dict(zip(names, args, strict=False), **kwargs)
+        else:
+            named = dict(kwargs)
+        if not (is_plain and len(named) == len(args) + len(kwargs) and known.issuperset(kwargs)):
+            return _bound(signature, args, kwargs)
+        for name in defaults:
+            named.setdefault(name, defaults[name])
+        return named
 
     return name_them
 
@@ -70,7 +89,8 @@ def _bound(signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, An
     named: dict[str, Any] = {}
     for name, value in bound.arguments.items():
         if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
-            named |= {key: part for key, part in value.items() if key not in named}
+            for key, part in value.items():
+                named.setdefault(key, part)
         else:
             named[name] = value
     return named
@@ -116,9 +136,11 @@ def look_up(arguments: Mapping[Any, Any], field: str) -> Any:
     found = [value for name, value in arguments.items() if normalize_key(str(name)) == key]
     if len(found) == 1:
         return found[0]
+    if found:
+        raise BadArgument(f"{field} is given twice")
     part, _, whole = field.partition(" of ")
-    if found or not whole:
-        raise BadArgument(f"{field} is {'given twice' if found else 'missing'}")
+    if not whole:
+        raise BadArgument(f"{field} is missing")
     return look_up(as_mapping(look_up(arguments, whole)) or {}, part)
 
 
@@ -132,7 +154,9 @@ def amount_of(arguments: Arguments, field: str) -> Fraction:
 def exact(given: Any) -> Fraction | None:
     """A number or a numeral by its digits, so that 0.1 and 0.2 make exactly 0.3."""
     number = as_number(snapshot(given))
-    return None if number is None else numbers.exact(number)
+    if number is None:
+        return None
+    return numbers.exact(number)
 
 
 def shown(number: Fraction) -> str:

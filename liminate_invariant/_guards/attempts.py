@@ -33,12 +33,17 @@ def guarded(tool: Tool, begin: Callable[[dict[str, Any]], GuardAttempt]) -> Tool
     async def async_tool(*args: Any, **kwargs: Any) -> Any:
         return await attempt_async(begin(name(args, kwargs)), lambda: tool(*args, **kwargs))
 
-    return cast(Tool, async_tool if is_async(tool) else sync_tool)
+    if is_async(tool):
+        return cast(Tool, async_tool)
+    return cast(Tool, sync_tool)
 
 
 def attempt_sync(attempt: GuardAttempt, tool: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    if earlier := attempt.replayed():
-        return _ready(earlier.result) if earlier.is_awaited else earlier.result
+    earlier = attempt.replayed()
+    if earlier:
+        if earlier.is_awaited:
+            return _ready(earlier.result)
+        return earlier.result
     if attempt.turns is None or attempt.lookup is None:
         catch_up(attempt.session)
         return _call(attempt, tool, args, kwargs)
@@ -52,7 +57,8 @@ def attempt_sync(attempt: GuardAttempt, tool: Callable[..., Any], args: Any, kwa
 
 
 async def attempt_async(attempt: GuardAttempt, start: Callable[[], Awaitable[Any]]) -> Any:
-    if earlier := attempt.replayed():
+    earlier = attempt.replayed()
+    if earlier:
         return earlier.result
     async with attempt.turns or nullcontext(True) as has_turn:
         try:
@@ -162,7 +168,7 @@ async def _finish(attempt: GuardAttempt, start: Callable[[], Awaitable[Any]]) ->
     return await _step_to_the_end(attempt, _conclude, attempt, result)
 
 
-# A tool may return only a promise of its work. Until that is kept, the call stays unsettled.
+# A tool may return a promise: a future or a coroutine. Its call is unsettled until that has ended.
 
 _LOCK = threading.RLock()
 _PROMISED: dict[Hashable, dict[GuardAttempt, Any]] = {}
@@ -220,7 +226,9 @@ def _forget(attempt: GuardAttempt, promise: Any) -> None:
 
 def _is_alone(attempt: GuardAttempt) -> bool:
     others = catch_up(attempt.session)
-    keys = set(attempt.turns.keys) if others and attempt.turns else set()
+    if not others or attempt.turns is None:
+        return True
+    keys = set(attempt.turns.keys)
     return not any(other.turns and keys.intersection(other.turns.keys) for other in others)
 
 
@@ -245,8 +253,8 @@ def catch_up(session: Hashable) -> list[GuardAttempt]:
                 _PROMISED[session][attempt] = None  # Listed until it is settled, but only once.
                 if promise.cancelled():
                     attempt.raised(CancelledError())
-                elif (error := promise.exception()) is not None:
-                    attempt.raised(error)
+                elif promise.exception() is not None:
+                    attempt.raised(promise.exception())
                 else:
                     _follow(attempt, promise.result())
                 _forget(attempt, None)

@@ -17,13 +17,14 @@ from .._support.calls import call as call_function
 from .._support.clock import utc_today
 from .._support.masking import Mask
 from .._support.value_mask import ValueMask
-from .arguments import argument_of
+from .announcing import blocked_text
+from .arguments import argument_of, defaults_of
 from .attempts import returns_text
-from .calls import blocked_text, lookup_failed
+from .calls import lookup_failed
 from .declared import check_declared
 from .facts import CallList, Facts, FactsFunction
 from .guard import AGuard, Guard
-from .ledger import Meter
+from .ledger import Meter, Totals
 from .prose import CallIndex, findings
 from .recordings import (
     Conversation,
@@ -128,9 +129,12 @@ def _report_of(
 
     def shown(text: str) -> str:
         """Masks the text, since a finding quotes the conversation and may end up in a log."""
-        return secrets(own_mask(text) if own_mask else text)
+        if own_mask:
+            text = own_mask(text)
+        return secrets(text)
 
-    found: dict[bool, list[AuditFinding]] = {True: [], False: []}
+    violations: list[AuditFinding] = []
+    not_judged: list[AuditFinding] = []
     for one in replayed:
         for breach in one.breaches:
             finding = AuditFinding(
@@ -141,15 +145,18 @@ def _report_of(
                 call_id=one.call.id,
                 outcome=one.call.outcome,
             )
-            found[breach.judged].append(finding)
+            if breach.judged:
+                violations.append(finding)
+            else:
+                not_judged.append(finding)
     calls = [one.call for one in replayed if one.recorded.is_call]
     masked_replies = []
     for reply in replies:
         texts = {"sentence": shown(reply.sentence), "message": shown(reply.message)}
         masked_replies.append(reply.model_copy(update=texts))
     return AuditReport(
-        violations=found[True],
-        unjudged=found[False],
+        violations=violations,
+        unjudged=not_judged,
         calls=calls,
         replies=masked_replies,
         has_says=has_says,
@@ -210,7 +217,8 @@ class Auditor:
         self._allowed.clear()
         self._repeats.clear()
         while self._charged:
-            if (meter := self._charged.pop()).session:
+            meter = self._charged.pop()
+            if meter.session:
                 del self._totals[meter]
                 del self._unsure[meter]
         replies = self._unbacked(conversation, replayed)
@@ -233,24 +241,31 @@ class Auditor:
     def _restored(self, recorded: Recorded) -> Replayed:
         rule = self._rules.get(recorded.tool) or ToolRule(recorded.tool)
         signature = self._guard.signatures.get(recorded.tool)
-        parameters = signature.parameters.values() if signature and not recorded.fault else ()
-        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
-        given = {**recorded.arguments, **defaults, **recorded.arguments}
+        defaults = {}
+        if signature and not recorded.fault:
+            defaults = defaults_of(signature)
+        given = dict(recorded.arguments)
+        for name, default in defaults.items():
+            given.setdefault(name, default)
         arguments = {writable(name): snapshot(value) for name, value in given.items()}
         result = parsed(recorded.content)
         is_awaited = recorded.tool in self._guard.awaited
-        as_text = returns_text(signature) and not isinstance(result, str)
-        returned = recorded.content if as_text else result
+        returned = result
+        if returns_text(signature) and not isinstance(result, str):
+            returned = recorded.content
         outcome, why = _outcome(rule, recorded, arguments, returned, is_awaited)
         made = Call(
             writable(recorded.tool), arguments, result, outcome, why, id=writable(recorded.id)
         )
-        one = Replayed(recorded, made, rule if rule.texts else None)
+        judged_by = rule if rule.texts else None
+        one = Replayed(recorded, made, judged_by)
         if recorded.fault and (one.rule or not recorded.tool):
             one.breaches.append(unjudged(*recorded.fault))
-        elif recorded.tool not in self._rules and (meant := self._alike.get(_stem(recorded.tool))):
-            why = f"It may be the guard's tool {meant}, but rules go by the exact name."
-            one.breaches.append(unjudged("recording", why))
+        elif recorded.tool not in self._rules:
+            meant = self._alike.get(_stem(recorded.tool))
+            if meant:
+                why = f"It may be the guard's tool {meant}, but rules go by the exact name."
+                one.breaches.append(unjudged("recording", why))
         return one
 
     async def _look_up(
@@ -271,7 +286,8 @@ class Auditor:
             one.facts = {}
 
     def _decide(self, one: Replayed) -> None:
-        made, rule = one.call, one.rule or ToolRule(one.call.tool)
+        made = one.call
+        rule = one.rule or ToolRule(made.tool)
         decision = rule.weigh(made, made.arguments, one.facts or {}, _SESSION)
         if one.facts is None and rule.facts:
             _drop_what_needs_facts(decision, rule, made)
@@ -283,15 +299,29 @@ class Auditor:
             one.breaches += self._weighed(decision._replace(caps=caps), one.recorded.index)
             if may_be_replayed:
                 one.breaches = [_unless_replayed(breach) for breach in one.breaches]
-            # With no times, a window is known to be empty only if nothing came before.
-            totals = {cap.meter: self._totals[cap.meter] for cap in decision.caps}
-            totals = {meter: total for meter, total in totals.items() if not self._unsure[meter]}
-            sure = {meter: total for meter, total in totals.items() if not (meter.window and total)}
-            ended = Ended(made, rule, one.facts or {}, decision.caps, sure, one.breaches)
+            totals = self._known_totals(decision)
+            ended = Ended(made, rule, one.facts or {}, decision.caps, totals, one.breaches)
             self._guard.tell(ended._replace(recorded=True))
             one.breaches = [*one.breaches, *self._lacking_approval(one, rule)]
-        counts = made.outcome in ("succeeded", "unknown")
-        charges = {cap.meter: cap.amount for cap in decision.caps if counts}
+        self._count(one, decision, may_be_replayed=may_be_replayed)
+
+    def _known_totals(self, decision: Decision) -> Totals:
+        """The totals of the call's limits before it, where the recording leaves no doubt."""
+        known = {}
+        for cap in decision.caps:
+            total = self._totals[cap.meter]
+            # With no times, a window is known to be empty only if nothing came before.
+            may_have_lapsed = cap.meter.window and total
+            if not self._unsure[cap.meter] and not may_have_lapsed:
+                known[cap.meter] = total
+        return known
+
+    def _count(self, one: Replayed, decision: Decision, *, may_be_replayed: bool) -> None:
+        """Add a call to the totals by which later calls are judged."""
+        made = one.call
+        charges = {}
+        if made.outcome in ("succeeded", "unknown"):
+            charges = {cap.meter: cap.amount for cap in decision.caps}
         is_violation = any(breach.judged for breach in one.breaches)
         if may_be_replayed:
             self._unsure.update(charges)
@@ -320,8 +350,10 @@ class Auditor:
         """Whether an earlier turn has the same call and result. Messages do not show a replay."""
         if one.rule is None or not one.rule.is_effect(is_read=False):
             return False
-        turn, signature = one.recorded.turn, call_signature(one.call)
-        allowed, number = self._allowed[signature], self._repeats[turn, signature]
+        turn = one.recorded.turn
+        signature = call_signature(one.call)
+        allowed = self._allowed[signature]
+        number = self._repeats[turn, signature]
         if number >= len(allowed):
             return False
         earlier = allowed[number]
@@ -332,12 +364,13 @@ class Auditor:
 
     def _trusted(self, one: Replayed) -> set[str] | None:
         """The arguments that cannot be standing in for a fact. None if the tool has no facts."""
-        tool, lookup = one.call.tool, self._lookups.get(one.call.tool)
+        tool = one.call.tool
+        lookup = self._lookups.get(tool)
         if lookup is None or one.rule is None:
             return None
         declared = {*one.rule.arguments, *map(normalize_key, lookup.names)}
         named = set(declared)
-        # `_named` has the parameters of a tool with `**kwargs`, and `_parameters` those of others.
+        # `named` has the parameters of a tool with `**kwargs`, and `parameters` those of others.
         parameters = self._guard.named.get(tool) or self._guard.parameters.get(tool)
         if tool in self._guard.named:
             named.update(map(normalize_key, parameters or ()))
@@ -355,20 +388,23 @@ class Auditor:
         for meter, breach in decision.needs.items():
             if not self._totals[meter]:
                 message = breach.message
-                if doubt := self._doubts.get(meter):
+                doubt = self._doubts.get(meter)
+                if doubt:
                     message += f" One was made, but its outcome is unknown. {doubt}"
                 found.append(Breach(rule=breach.rule, message=message))
             elif self._opened.get(meter, -1) > index:
                 why = "One did, but the two were made at once, so their order is not known."
                 found.append(unjudged(breach.rule, f"{breach.message} {why}"))
         for cap in decision.caps:
-            if over := cap.breach(self._totals[cap.meter]):
-                sure = cap.limit.window is None or cap.most is None or cap.amount > cap.most
-                if not sure:
-                    over = unjudged(over.rule, f"{over.message} {_NO_TIMES}")
-                elif not cap.breach(self._totals[cap.meter] - self._unsure[cap.meter]):
-                    over = _unless_replayed(over)
-                found.append(over)
+            breach = cap.breach(self._totals[cap.meter])
+            if breach is None:
+                continue
+            is_sure = cap.limit.window is None or cap.most is None or cap.amount > cap.most
+            if not is_sure:
+                breach = unjudged(breach.rule, f"{breach.message} {_NO_TIMES}")
+            elif not cap.breach(self._totals[cap.meter] - self._unsure[cap.meter]):
+                breach = _unless_replayed(breach)
+            found.append(breach)
         return found
 
 
@@ -403,7 +439,8 @@ def _drop_what_needs_facts(decision: Decision, rule: ToolRule, call: Call) -> No
 
 def _stem(tool: str) -> str:
     """A name without its style, or a prefix such as `functions.` or `mcp__shop__`."""
-    return re.sub(r"[\W_]", "", re.split(r"__|[./:]", tool)[-1]).casefold() or tool
+    without_prefix = re.split(r"__|[./:]", tool)[-1]
+    return re.sub(r"[\W_]", "", without_prefix).casefold() or tool
 
 
 def _outcome(

@@ -19,6 +19,7 @@ from .._telemetry.tracing import is_recording
 from .announcing import announce, blocked_text, log_of
 from .arguments import Arguments, digests_of_opaque, recorded
 from .consent import ask_for, is_undecided, lacking
+from .ledger import Totals
 from .lookups import Lookup
 from .once import Returned
 from .outcomes import is_pause
@@ -27,8 +28,6 @@ from .rules import ToolRule, earnings, unjudged
 from .sessions import PROBE_PREFIX, call_mode
 from .state import NEEDS_A_STORE, Ended, GuardState, place_of
 from .turns import Turns
-
-__all__ = ["GuardAttempt", "blocked_text", "lookup_failed"]
 
 _ABOVE: ContextVar["GuardAttempt | None"] = ContextVar("invariant_above", default=None)
 """The latest call of a `tracker.effect` that wraps a `guard.tool`.
@@ -64,16 +63,20 @@ class GuardAttempt:
     ) -> None:
         """If the tool has `**kwargs`, `named` has its declared parameters, normalized."""
         self._named = named
-        self._guard, self._rule, self._arguments = guard, rule, arguments
+        self._guard = guard
+        self._rule = rule
+        self._arguments = arguments
         self._enforce = guard.mode == "enforce" and not rule.shadow
-        self._place = place = place_of(guard, rule.tool)
+        place = place_of(guard, rule.tool)
+        self._place = place
         self._ledger = place.ledger
         self.blocking = place.ledger.blocking
         self.workers = place.ledger.workers
         if rule.limits and guard.spans_sessions and self._enforce and not self.blocking:
             raise OptionError(NEEDS_A_STORE)
         self.session = (guard, place.session)
-        self._call = made = Call(rule.tool, recorded(arguments))
+        made = Call(rule.tool, recorded(arguments))
+        self._call = made
         if rule.takes_turns:
             things = [(guard, "", *thing) for thing in rule.things(arguments)]
             self.turns = Turns((guard, place.session, rule.tool), things)
@@ -81,8 +84,9 @@ class GuardAttempt:
         made.id = self.key = os.urandom(8).hex()
         if place.runs:
             made.digests = digests_of_opaque(arguments, made.arguments)
-            made.run_id, made.cycle = place.runs[-1].run_id, place.runs[-1].cycle
-            # So that each run that it counts for can find it on the ledger.
+            made.run_id = place.runs[-1].run_id
+            made.cycle = place.runs[-1].cycle
+            # By its prefix, each run that the call counts for can find it on the ledger.
             made.id = "".join(run.prefix for run in reversed(place.runs)) + made.id
         elif place.in_run:
             made.id = PROBE_PREFIX + made.id
@@ -125,13 +129,16 @@ class GuardAttempt:
 
     def reserve(self) -> None:
         """Decide, and put the call on the ledger or raise `EffectBlocked`."""
-        rule, session, made = self._rule, self._place.session, self._call
+        rule = self._rule
+        session = self._place.session
+        made = self._call
         lookup = self.lookup
         facts: dict[str, Any] = {}
         trusted = None
         if lookup:
             lookup.record_again()
-            facts, self._cause = lookup.facts, lookup.cause
+            facts = lookup.facts
+            self._cause = lookup.cause
         decision = rule.weigh(made, self._arguments, facts, session)
         needs_approval = False
         if lookup and lookup.failure:
@@ -141,15 +148,18 @@ class GuardAttempt:
         else:
             if lookup and rule.facts:
                 trusted = lookup.trusted(self._named)
-            given = made.arguments, facts, utc_today(), trusted
-            decision.breaches[:0] = rule.judge(*given)
+            today = utc_today()
+            # The contract's breaches are reported before those of the limits.
+            decision.breaches[:0] = rule.judge(made.arguments, facts, today, trusted)
             if rule.approval:
                 # A condition that cannot be judged blocks the call, as any such rule does.
-                found = rule.approval.judge(*given)
+                found = rule.approval.judge(made.arguments, facts, today, trusted)
                 decision.breaches.extend(breach for breach in found if not breach.judged)
                 needs_approval = bool(found)
         awaited = self._guard.awaited.get(rule.tool)
-        earns = earnings(rule.tool, awaited, self._arguments, session) if awaited else {}
+        earns: Totals = {}
+        if awaited:
+            earns = earnings(rule.tool, awaited, self._arguments, session)
         self._entry = decision.entry(made, session, earns)
         if self._place.runs:
             self._begin()
@@ -181,9 +191,10 @@ class GuardAttempt:
         if breaches:
             self._refuse(breaches)
         if self._place.runs:
-            same, outermost = call_signature(made), self._place.runs[0]
-            number, self.key = outermost.take_key(same)
-            self._key_taken = same, number
+            signature = call_signature(made)
+            outermost = self._place.runs[0]
+            number, self.key = outermost.take_key(signature)
+            self._key_taken = signature, number
 
     def _ask_a_person(self) -> list[Breach]:
         if self._enforce:
@@ -195,7 +206,8 @@ class GuardAttempt:
     def _refuse(self, breaches: list[Breach]) -> None:
         """Raises `EffectBlocked`, except in shadow mode."""
         rule = self._rule
-        self._call = replace(self._call, broken=list(dict.fromkeys(b.rule for b in breaches)))
+        broken = tuple(breach.rule for breach in breaches)
+        self._call = replace(self._call, broken=list(dict.fromkeys(broken)))
         reasons = " ".join(breach.message for breach in breaches)
         if not self._enforce:
             self._note("unknown", f"The call of {rule.tool} would have been blocked: {reasons}")
@@ -203,7 +215,6 @@ class GuardAttempt:
         message = f"{blocked_text(rule.tool)} {reasons}"
         self._note("blocked", message)
         self._tell_watchers()
-        broken = tuple(breach.rule for breach in breaches)
         if is_undecided(self._approval):
             raise ApprovalNeeded(message, rule.tool, broken, self._call.approval)
         raise EffectBlocked(message, rule.tool, broken) from self._cause
@@ -216,7 +227,8 @@ class GuardAttempt:
         try:
             outcome, why = self._rule.outcome(result, self._call.arguments, is_awaited=is_awaited)
         except USER_ERRORS as error:
-            outcome, why = "unknown", f"Its result could not be judged: {_told(error)}"
+            outcome = "unknown"
+            why = f"Its result could not be judged: {_told(error)}"
             if self._rule.failed_if:
                 why = f"failed_if raised {_told(error)}"
         self._settle(outcome, result, why)
@@ -264,10 +276,10 @@ class GuardAttempt:
 
     def _begin(self) -> None:
         """Show the call to its runs before it can happen, so that no verdict overlooks it."""
-        noted = [
-            run.note(self._call, only_in_turn=turn if self._enforce else None)
-            for run, turn in zip(self._place.runs, self._place.agent_turns, strict=True)
-        ]
+        noted = []
+        for run, turn in zip(self._place.runs, self._place.agent_turns, strict=True):
+            only_in_turn = turn if self._enforce else None
+            noted.append(run.note(self._call, only_in_turn=only_in_turn))
         if not all(noted):
             late = (
                 f"{self._rule.tool} was called after its agent's turn had ended, and did not run."
@@ -277,7 +289,7 @@ class GuardAttempt:
             raise InvariantError(late)
 
     def _note(self, outcome: Outcome, reason: str, result: Any = None) -> None:
-        # A new record, since the one from before may be in a result already.
+        # The record is made anew, since the one from before may be in a result already.
         old = self._call
         self._call = Call(
             old.tool,
@@ -296,7 +308,9 @@ class GuardAttempt:
             run.note(self._call, purpose_of(self._rule, self._call))
 
     def _settle(self, outcome: Outcome, result: Any, why: str) -> None:
-        reason = f"{self._call.reason} {why}".lstrip() if why else self._call.reason
+        reason = self._call.reason
+        if why:
+            reason = f"{reason} {why}".lstrip()
         self._note(outcome, reason, snapshot(result))
         if outcome == "unknown":
             self._give_back_key()

@@ -9,7 +9,7 @@ from .sessions import Place
 
 
 def ask_for(call: Call, entry: Entry, rule: ToolRule, place: Place, lasts: float) -> Approval:
-    """For a call that has met every other rule. It stays on the ledger only if it is approved."""
+    """Ask about a call that has met every other rule. It stays on the ledger only if approved."""
     approval = None
     try:
         approval = place.ledger.approvals.ask(place.session, call, rule.approve_if, lasts)

@@ -18,8 +18,11 @@ _Note = Annotated[Text | None, Wanted("text")]
 async def decide(
     ledgers: Sequence[Ledger], approval_id: str, status: ApprovalStatus, by: str, note: str | None
 ) -> Approval:
-    approval_id, by = checked(_Id, approval_id, "id"), checked(_Person, by, "by")
-    note = checked(_Note, note, "note") and writable(note or "")
+    approval_id = checked(_Id, approval_id, "id")
+    by = checked(_Person, by, "by")
+    note = checked(_Note, note, "note")
+    if note:
+        note = writable(note)
     for ledger in ledgers:
         approvals = ledger.approvals
         if await ledger.workers.run(approvals.has, approval_id):

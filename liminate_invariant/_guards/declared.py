@@ -27,7 +27,8 @@ def declare_rule(state: GuardState, rule: ToolRule, parameters: list[str] | None
                 f"{rule.tool} has another rule already. Give all of a tool's rules at once, "
                 "and each tool a name of its own."
             )
-        rule = old if rule.is_empty else rule
+        if rule.is_empty:
+            rule = old
         if parameters is not None:
             rule.check_names(parameters)
         _share_limits(state, rule)
@@ -60,12 +61,13 @@ def check_declared(state: GuardState) -> None:
     for rule in state.rules.values():
         for tool, name in rule.after:
             if tool not in state.rules:
+                hint = did_you_mean(tool, state.rules) or " Decorate it with @guard.tool()."
                 raise OptionError(
-                    f"{rule.tool} must come after {tool}, which is no tool of this guard."
-                    + (did_you_mean(tool, state.rules) or " Decorate it with @guard.tool().")
+                    f"{rule.tool} must come after {tool}, which is no tool of this guard.{hint}"
                 )
             if returns_text(state.signatures.get(tool)) and state.rules[tool].failed_if is None:
                 raise OptionError(NEEDS_FAILED_IF.format(tool))
-            if (parameters := state.parameters.get(tool)) is not None:
+            parameters = state.parameters.get(tool)
+            if parameters is not None:
                 ToolRule(tool, after=((tool, name),)).check_names(parameters)
     state.checked_changes = changes

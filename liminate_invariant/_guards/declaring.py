@@ -132,10 +132,12 @@ def make_rule(
     presumed = {}
     # A `Contract` has said which of its words are names.
     if parameters is None and contract is not None and not isinstance(contract, Contract):
-        words = unquoted_words(contract)
-        presumed = {word: words[word] for word in words if normalize_key(word) not in fact_names}
-    names = [*(parameters or presumed), *fact_names]
-    compiled = None if contract is None else strict_contract(contract, names)
+        for word, line in unquoted_words(contract).items():
+            if normalize_key(word) not in fact_names:
+                presumed[word] = line
+    compiled = None
+    if contract is not None:
+        compiled = strict_contract(contract, [*(parameters or presumed), *fact_names])
     if compiled and lookup:
         check_facts_annotation(contract_state(compiled).compiled.program, lookup.fn)
     rule = ToolRule(name, compiled, limits, after, lookup, failed_if, repeatable, presumed)

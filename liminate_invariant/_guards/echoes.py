@@ -47,7 +47,9 @@ class _Echoes:
         if isinstance(value, bytes):
             text = value.decode(errors="surrogateescape")
             rest = self._text(text, self._texts)
-            return value if rest is text else rest.encode(errors="surrogateescape")
+            if rest is text:
+                return value
+            return rest.encode(errors="surrogateescape")
         self._open.add(id(value))
         own: Any
         if isinstance(value, Mapping):
@@ -66,7 +68,8 @@ class _Echoes:
         found = sorted((echo for echo in echoes if echo in text), key=len, reverse=True)
         if not found:
             return text
-        return re.sub(rf"(?<!\w)(?:{'|'.join(map(re.escape, found))})(?!\w)", _MARK, text)
+        any_echo = "|".join(map(re.escape, found))
+        return re.sub(rf"(?<!\w)(?:{any_echo})(?!\w)", _MARK, text)
 
     def _mapping(self, mapping: Mapping[Any, Any]) -> Mapping[Any, Any]:
         own: dict[Any, Any] = {}
@@ -76,7 +79,9 @@ class _Echoes:
                 has_changed = True
                 continue
             # A key that the arguments have too, such as "status", is still the tool's own word.
-            own_key = self._text(key, self._values) if isinstance(key, str) else key
+            own_key = key
+            if isinstance(key, str):
+                own_key = self._text(key, self._values)
             own[own_key] = self.taken_from(part)
             if own_key is not key or own[own_key] is not part:
                 has_changed = True
@@ -103,7 +108,8 @@ class _Echoes:
         if isinstance(value, type) or hasattr(value, "__del__"):
             return value  # A copy that is dropped could close what the two share.
         if dataclasses.is_dataclass(value):
-            fields = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
+            names = [field.name for field in dataclasses.fields(value)]
+            fields = {name: getattr(value, name, None) for name in names}
         elif isinstance(value, BaseModel):
             fields = dict(value)
         elif was_in_object:  # An HTTP response has its body, but also leads to its whole client.
@@ -139,6 +145,7 @@ def _spellings(values: Iterable[Any]) -> set[str]:
     for value in values:
         if isinstance(value, str):
             text = value.strip()
-            quoted = json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text)
-            spellings.update((text, text.lower(), text.upper()), (one[1:-1] for one in quoted))
+            spellings.update((text, text.lower(), text.upper()))
+            for quoted in (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text)):
+                spellings.add(quoted[1:-1])
     return spellings - {""}

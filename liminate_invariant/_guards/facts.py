@@ -9,10 +9,7 @@ from typing import Any
 
 from .._models.effects import Call
 from .._models.errors import OptionError
-from .._models.validation import (
-    Function,
-    checked,
-)
+from .._models.validation import Function, checked
 from .arguments import Arguments
 
 Facts = Callable[..., Any]
@@ -25,7 +22,8 @@ class CallList(UserList[Call]):
     """
 
     def __init__(self, calls: list[Call]) -> None:
-        self._shared, self._length = calls, len(calls)
+        self._shared = calls
+        self._length = len(calls)
 
     @cached_property
     def data(self) -> list[Call]:  # type: ignore[override]
@@ -98,13 +96,19 @@ class FactsFunction:
 
     def __init__(self, fn: Facts) -> None:
         self.fn: Facts = checked(Function, fn, "facts")
-        parameters = inspect.signature(fn).parameters.values()
-        if any(p.kind is p.POSITIONAL_ONLY and p.default is p.empty for p in parameters):
-            raise OptionError("The parameters of facts are filled by name, not by position.")
-        named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-        self.names = {p.name for p in named}
-        self.takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        self.required = [p.name for p in named if p.default is p.empty and p.name != "calls"]
+        self.names: set[str] = set()
+        self.required: list[str] = []
+        self.takes_all = False
+        for name, parameter in inspect.signature(fn).parameters.items():
+            is_required = parameter.default is parameter.empty
+            if parameter.kind is parameter.POSITIONAL_ONLY and is_required:
+                raise OptionError("The parameters of facts are filled by name, not by position.")
+            if parameter.kind is parameter.VAR_KEYWORD:
+                self.takes_all = True
+            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                self.names.add(name)
+                if is_required and name != "calls":
+                    self.required.append(name)
         self.wants_calls = "calls" in self.names
 
     def for_conversation(self) -> "FactsFunction":
@@ -115,8 +119,13 @@ class FactsFunction:
         return self.fn(**parameters)
 
     def parameters(self, arguments: Arguments, calls: Sequence[Call]) -> dict[str, Any]:
-        given = {k: v for k, v in arguments.items() if self.takes_all or k in self.names}
-        return given | {"calls": calls} if self.wants_calls else given
+        given: dict[str, Any] = {}
+        for name, value in arguments.items():
+            if self.takes_all or name in self.names:
+                given[name] = value
+        if self.wants_calls:
+            given["calls"] = calls
+        return given
 
     @staticmethod
     def read(found: Any) -> dict[str, Any]:

@@ -26,7 +26,7 @@ from .._models.validation import (
 from .deciding import decide, undecided
 from .declared import check_declared
 from .declaring import SyncFunction
-from .ledger import LedgerStore, ledgers_of
+from .ledger import Ledger, LedgerStore, ledgers_of
 from .memory import MemoryLedger
 from .sessions import refuse_passing_context
 from .state import APPROVAL_TIMEOUT, SESSION_TIMEOUT, GuardState
@@ -111,7 +111,12 @@ class Guard(GuardedTools):
         approval_timeout: Duration = APPROVAL_TIMEOUT,
     ) -> None:
         idle = in_seconds(session_timeout)
-        ledger = MemoryLedger(idle) if store is None else ledgers_of(store).ledger(idle)
+        ledger: Ledger
+        if store is None:
+            ledger = MemoryLedger(idle)
+        else:
+            ledger = ledgers_of(store).ledger(idle)
+        own_mask = make_mask(mask) if mask else None
         self._state = GuardState(
             ledger,
             mode,
@@ -120,7 +125,7 @@ class Guard(GuardedTools):
             approval_timeout=in_seconds(approval_timeout),
             session_timeout=idle,
             store=store,
-            mask=make_mask(mask) if mask else None,
+            mask=own_mask,
         )
 
     @staticmethod
@@ -225,9 +230,9 @@ class Guard(GuardedTools):
         Args:
             session: Only those of this session.
         """
-        return await undecided(
-            self._state.ledgers(), None if session is None else check_session(session)
-        )
+        if session is not None:
+            session = check_session(session)
+        return await undecided(self._state.ledgers(), session)
 
 
 AGuard = Annotated[Guard, Wanted("a Guard", secret=True)]

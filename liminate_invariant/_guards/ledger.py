@@ -16,7 +16,8 @@ from .._support.workers import Workers
 from .approvals import Approvals
 from .facts import CallList
 
-ZERO, ONE = Fraction(0), Fraction(1)
+ZERO = Fraction(0)
+ONE = Fraction(1)
 
 
 class Meter(NamedTuple):
@@ -57,8 +58,7 @@ class Tally(NamedTuple):
 
     tool: str
     id: str
-    """A digest of the tool and its limits without their `at_most`. It is the same in any process.
-    """
+    """A digest of the tool and its limits, without `at_most`. It is the same in any process."""
     holds: Callable[[Call, str], Totals]
     """What a recorded call in a session adds to their meters."""
 

@@ -99,31 +99,45 @@ class Limit:
         return LimitTerms(exact(self.at_most) or ZERO, f"the limit is {self}")
 
     def __str__(self) -> str:
-        what = f"{self.total} in all" if self.total else "calls"
-        per = f" per {self.per}" if self.per else ""
-        span = "" if self.window is None else f" within {in_seconds(self.window):g} s"
+        what = "calls"
+        if self.total:
+            what = f"{self.total} in all"
+        if self.per:
+            what += f" per {self.per}"
+        if self.window is not None:
+            what += f" within {in_seconds(self.window):g} s"
         scope = "in a session" if self.scope == "session" else "over all sessions"
         if isinstance(self.at_most, str):
-            text = f"{what}{per}{span} {scope} at most {self.at_most}"
+            text = f"{what} {scope} at most {self.at_most}"
         else:
-            text = f"at most {self.at_most} {what}{per}{span} {scope}"
-        return f"{text} ({self.name})" if self.name else text
+            text = f"at most {self.at_most} {what} {scope}"
+        if self.name:
+            text += f" ({self.name})"
+        return text
 
 
 def terms_of(limit: Limit) -> LimitTerms:
     return limit._terms  # noqa: SLF001
 
 
+def _window_of(limit: Limit) -> float | None:
+    if limit.window is None:
+        return None
+    return in_seconds(limit.window)
+
+
 def meaning_of(limit: Limit) -> str:
-    """The same for every way to spell the limit."""
-    window = None if limit.window is None else in_seconds(limit.window)
-    total, per = normalize_key(limit.total or ""), normalize_key(limit.per or "")
+    """A text that is the same for every way to spell the limit."""
+    total = normalize_key(limit.total or "")
+    per = normalize_key(limit.per or "")
     if isinstance(limit.at_most, str):
         most = normalize_key(limit.at_most)
     else:
         most = str(terms_of(limit).most)
-    parts = [most, limit.scope, total, per, window]
-    return json.dumps([*parts, limit.name] if limit.name else parts)
+    parts = [most, limit.scope, total, per, _window_of(limit)]
+    if limit.name:
+        parts.append(limit.name)
+    return json.dumps(parts)
 
 
 def limits_agree(one: Limit, other: Limit) -> bool:
@@ -145,12 +159,16 @@ class Cap(NamedTuple):
 
     def breach(self, before: Fraction) -> Breach | None:
         """`before` is the meter's total without this call."""
-        limit, after = self.limit, before + self.amount
+        limit = self.limit
+        after = before + self.amount
         if self.most is None:
             message = f"The limit needs the fact {limit.at_most}, which was not given."
             return Breach(rule=str(limit), message=message, judged=False)
         terms = terms_of(limit)
-        fits = after < self.most if terms.must_stay_below else after <= self.most
+        if terms.must_stay_below:
+            fits = after < self.most
+        else:
+            fits = after <= self.most
         if fits:
             return None
         would = "This would be call"
@@ -170,7 +188,9 @@ def cap_of(
     Raises:
         BadArgument: A value that the limit needs is missing or unusable.
     """
-    amount = ONE if limit.total is None else amount_of(arguments, limit.total)
+    amount = ONE
+    if limit.total is not None:
+        amount = amount_of(arguments, limit.total)
     terms = terms_of(limit)
     if not terms.takes_negative and amount < 0:
         raise BadArgument(f"{limit.total} must not be negative")
@@ -179,8 +199,8 @@ def cap_of(
         key = ("", "limit", limit.name)
     if limit.per:
         key += _group(limit, limit.per, call, arguments, facts)
-    window = None if limit.window is None else in_seconds(limit.window)
-    meter = Meter(key, session if limit.scope == "session" else None, window)
+    owner = session if limit.scope == "session" else None
+    meter = Meter(key, owner, _window_of(limit))
     if not isinstance(limit.at_most, str):
         return Cap(limit, meter, amount, terms.most)
     # Only a fact can set a cap. An argument would let the model choose its own.
@@ -194,7 +214,8 @@ def _group(
     limit: Limit, per: str, call: Call, arguments: Arguments, facts: Arguments
 ) -> tuple[str, ...]:
     """The part of a meter's key that tells one value of `per` from another."""
-    name, noted = normalize_key(per), f"per {normalize_key(per)}"
+    name = normalize_key(per)
+    noted = f"per {name}"
     if _is_among(per, facts):
         call.digests[noted] = short_digest(same_thing(look_up(_revealed(facts), per), per))
     digest = call.digests.get(noted)
@@ -210,8 +231,9 @@ def same_thing(given: Any, name: str) -> str:
     if not isinstance(value, str):
         return str(exact(value))
     written = folded_form(uncoloured(value)).removeprefix("#").strip()
-    if found := _UUID.fullmatch(written):
-        return str(uuid.UUID(found[1]))
+    as_uuid = _UUID.fullmatch(written)
+    if as_uuid:
+        return str(uuid.UUID(as_uuid[1]))
     number = exact(written)
     if number is not None:
         return str(number)
@@ -235,4 +257,8 @@ def _is_among(field: str, facts: Arguments) -> bool:
 
 
 def _revealed(facts: Arguments) -> dict[str, Any]:
-    return {name: revealed(f) if isinstance(f, Hidden) else f for name, f in facts.items()}
+    plain = dict(facts)
+    for name, fact in facts.items():
+        if isinstance(fact, Hidden):
+            plain[name] = revealed(fact)
+    return plain

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import anyio.from_thread
@@ -46,8 +46,12 @@ class Lookup:
         arguments: Arguments,
         turns: Turns,
     ) -> None:
-        self._guard, self._rule, self._place = guard, rule, place
-        self._call, self._arguments, self._turns = call, arguments, turns
+        self._guard = guard
+        self._rule = rule
+        self._place = place
+        self._call = call
+        self._arguments = arguments
+        self._turns = turns
         self._ledger = place.ledger
         self.facts: dict[str, Any] = {}
 
@@ -55,46 +59,59 @@ class Lookup:
         """Gather what the decision needs. `alone` is false if the call ahead has not ended."""
         if alone and self._wants_turn():
             for pause in self._pauses():
-                if alone := self._try_turn():
+                alone = self._try_turn()
+                if alone:
                     break
                 time.sleep(pause)
-        if facts := self._function(alone):
-            try:
-                found = facts.fn(**self._parameters(facts))
-                if inspect.isawaitable(found):
-                    with anyio.from_thread.start_blocking_portal() as portal:
-                        found = portal.call(resolve, found)
-                self.facts = facts.read(found)
-            except USER_ERRORS as error:
-                self._fail(error)
+        function = self._facts_function(alone)
+        if function is None:
+            return
+        try:
+            found = function.fn(**self._parameters(function))
+            if inspect.isawaitable(found):
+                with anyio.from_thread.start_blocking_portal() as portal:
+                    found = portal.call(resolve, found)
+            self.facts = function.read(found)
+        except USER_ERRORS as error:
+            self._fail(error)
 
     async def gather_async(self, *, alone: bool) -> None:
+        workers = self._ledger.workers
         if alone and self._wants_turn():
             for pause in self._pauses():
-                if alone := await self._ledger.workers.run(self._try_turn):
+                alone = await workers.run(self._try_turn)
+                if alone:
                     break
                 await anyio.sleep(pause)
-        if facts := self._function(alone):
-            try:
-                fill = functools.partial(self._parameters, facts)
-                waits = self._ledger.blocking and facts.wants_calls
-                given = await self._ledger.workers.run(fill, ahead=True) if waits else fill()
-                self.facts = facts.read(await call(facts.fn, **given))
-            except USER_ERRORS as error:
-                self._fail(error)
+        function = self._facts_function(alone)
+        if function is None:
+            return
+        try:
+            if self._ledger.blocking and function.wants_calls:
+                given = await workers.run(functools.partial(self._parameters, function), ahead=True)
+            else:
+                given = self._parameters(function)
+            self.facts = function.read(await call(function.fn, **given))
+        except USER_ERRORS as error:
+            self._fail(error)
 
     def record_again(self) -> None:
         """While the call waited, its caller may have changed an argument that the tool will get."""
-        facts, before = self._rule.facts, self._call.arguments
+        before = self._call.arguments
         if not any(isinstance(value, dict | list) for value in before.values()):
             return
-        self._call.arguments = now = recorded(self._arguments)
-        if facts and not self.failure and facts.parameters(before, []) != facts.parameters(now, []):
+        now = recorded(self._arguments)
+        self._call.arguments = now
+        function = self._rule.facts
+        if function is None or self.failure:
+            return
+        if function.parameters(before, []) != function.parameters(now, []):
             self.failure = unjudged("facts", "Its arguments changed while it waited for its facts.")
 
     def trusted(self, named: frozenset[str] | None) -> Collection[str]:
         """The arguments that cannot be standing in for a fact."""
-        rule, known = self._rule, self._guard.fact_names
+        rule = self._rule
+        known = self._guard.fact_names
         given = frozenset(map(normalize_key, self.facts))
         known[rule.tool] = known.get(rule.tool, frozenset()) | given
         if named is None:
@@ -109,13 +126,13 @@ class Lookup:
             raise InvariantError("The connection was lost while the facts were looked up.")
 
     def leave(self) -> None:
-        turn, self.turn = self.turn, None
+        turn = self.turn
+        self.turn = None
         if turn:
             turn.leave()
 
     def _wants_turn(self) -> bool:
-        # A limit needs a turn only so that it can wait for a call that may fail and free its
-        # amount.
+        # A limit needs a turn only to wait for a call that may fail, and so free its amount.
         rule = self._rule
         return self._ledger.blocking and bool(rule.facts or (rule.limits and rule.failed_if))
 
@@ -124,7 +141,9 @@ class Lookup:
 
         The tries end at the store's timeout. Limits are still enforced on a call that has no turn.
         """
-        self.turn = turn = self._ledger.turn([key[1:] for key in self._turns.keys])
+        # A key begins with the guard, which means nothing to another process.
+        turn = self._ledger.turn([key[1:] for key in self._turns.keys])
+        self.turn = turn
         waited = 0.0  # Only the pauses count, since a try may wait in this process's own queue.
         while turn and waited <= turn.patience:
             pause = min(0.001 + waited / 10, 0.02)
@@ -132,21 +151,28 @@ class Lookup:
             waited += pause
 
     def _try_turn(self) -> bool:
+        """Whether the tries are over, since the turn is taken or the ledger has raised an error."""
+        turn = self.turn
         try:
-            return bool((turn := self.turn) and turn.take())
+            return turn is not None and turn.take()
         except Exception as error:
             self._unusable = error
             return True
 
-    def _function(self, alone: bool) -> FactsFunction | None:
+    def _facts_function(self, alone: bool) -> FactsFunction | None:
+        """The function to call. None if the rule has none, or if its facts could not be used."""
         if self._rule.facts and not alone:
             why = "An earlier call has not ended, and may change the facts."
             self.failure = unjudged("facts", why)
-        return None if self.failure or self._unusable else self._rule.facts
+        if self.failure or self._unusable:
+            return None
+        return self._rule.facts
 
-    def _parameters(self, facts: FactsFunction) -> dict[str, Any]:
-        calls = self._ledger.history(self._place.session) if facts.wants_calls else ()
-        return facts.parameters(self._arguments, calls)
+    def _parameters(self, function: FactsFunction) -> dict[str, Any]:
+        calls: Sequence[Call] = ()
+        if function.wants_calls:
+            calls = self._ledger.history(self._place.session)
+        return function.parameters(self._arguments, calls)
 
     def _fail(self, error: BaseException) -> None:
         if is_pause(error):

@@ -58,9 +58,7 @@ class MemoryLedger:
         self._caps: dict[str, dict[Meter, Fraction]] = {}
         """By session, the totals of its limits. Those of a named session are kept for good."""
         self._counted: dict[str, set[str]] = {}
-        """By expired session, the ids of a resumed run's calls, which `restore` must not count
-        twice.
-        """
+        """By expired session, the ids of a resumed run's calls that have been counted already."""
         self._lasting: dict[Meter, Fraction] = {}
         self._timed: dict[tuple[str, Meter], Fraction] = {}
         """By entry and meter, the amounts that will leave a window."""
@@ -77,7 +75,8 @@ class MemoryLedger:
             now = self._catch_up()
             if entry.session is not None:
                 self._use(entry.session, now)
-            if not decide(self.totals(reads) if reads else {}):
+            totals = self.totals(reads) if reads else {}
+            if not decide(totals):
                 return False
             if entry.session is not None:
                 self._sessions[entry.session].calls[entry.id] = call
@@ -91,9 +90,11 @@ class MemoryLedger:
 
     def settle(self, entry: Entry, call: Call) -> None:
         with self._lock:
-            session = None if entry.session is None else self._sessions.get(entry.session)
-            live = session is not None and entry.id in session.calls  # Else it has expired.
-            if session and live:
+            session = None
+            if entry.session is not None:
+                session = self._sessions.get(entry.session)
+            is_listed = session is not None and entry.id in session.calls  # Else it has expired.
+            if session and is_listed:
                 session.calls[entry.id] = call
             if not (entry.holds or entry.earns):
                 return
@@ -105,13 +106,14 @@ class MemoryLedger:
                         self._add(meter, -amount)
             if call.outcome == "succeeded":
                 for meter, amount in entry.earns.items():
-                    if live or meter.session is None:
+                    if is_listed or meter.session is None:
                         self._add(meter, amount)
 
     def withdraw(self, entry: Entry, call: Call) -> None:
         with self._lock:
             self.settle(entry, replace(call, outcome="failed"))
-            if session := self._sessions.get(entry.session or ""):
+            session = self._sessions.get(entry.session or "")
+            if session:
                 session.calls.discard(entry.id)
 
     def reopen(self, session: str, calls: Collection[Call]) -> None:
@@ -134,11 +136,13 @@ class MemoryLedger:
             name = entry.session or ""
             counted = self._counted.get(name, set())
             if entry.id in counted:
-                # Add back only the totals that were dropped: those with no window, in a run's own
-                # session.
-                own = name in self._sessions and self._sessions[name].own
-                lost = [m for m in entry.holds if own and m.session and m.window is None]
-                entry = entry._replace(holds={meter: entry.holds[meter] for meter in lost})
+                # Only a run's own session has dropped totals, and only those that have no window.
+                is_own = name in self._sessions and self._sessions[name].own
+                dropped = {}
+                for meter, amount in entry.holds.items():
+                    if is_own and meter.session and meter.window is None:
+                        dropped[meter] = amount
+                entry = entry._replace(holds=dropped)
             self.reserve(entry, call, (), lambda _: True)
             self.settle(entry, call)
 
@@ -163,7 +167,9 @@ class MemoryLedger:
         with self._lock:
             self._catch_up()
             found = self._sessions.get(session)
-            return found.calls.view() if found else CallList([])
+            if found is None:
+                return CallList([])
+            return found.calls.view()
 
     def knows(self, session: str) -> bool:
         with self._lock:
@@ -177,7 +183,9 @@ class MemoryLedger:
     @contextmanager
     def keeping(self, session: str, *, own: bool = False) -> Iterator[None]:
         with self._lock:
-            self._use(session, self._catch_up()).own |= own
+            kept = self._use(session, self._catch_up())
+            if own:
+                kept.own = True
             self._kept[session] += 1
         try:
             yield
@@ -202,7 +210,8 @@ class MemoryLedger:
 
     def _add(self, meter: Meter, amount: Fraction) -> None:
         totals = self._home(meter)
-        if total := totals.pop(meter, ZERO) + amount:
+        total = totals.pop(meter, ZERO) + amount
+        if total:
             totals[meter] = total
 
     def _use(self, name: str, now: float) -> _Session:

@@ -52,8 +52,7 @@ def is_pause(error: BaseException) -> bool:
     """Whether a framework raises this to stop a call for now, and will make the call again."""
     for kind in type(error).__mro__:
         if kind.__name__ == "CallDeferred":
-            # Any other deferred call is carried out elsewhere, so this is the only chance to count
-            # it.
+            # Any other deferred call is carried out elsewhere, and can be counted only now.
             return getattr(error, "kind", None) == "question"
         if kind.__name__ in _PAUSES.get(kind.__module__.partition(".")[0], ()):
             return True
@@ -71,8 +70,8 @@ def is_marked_as_error(result: Any) -> bool:
             return any(getattr(result, flag, None) for flag in ("isError", "is_error"))
         case "dict" if "content" in result or "type" in result:
             return result.get("isError") is True
-        case "Command" if isinstance(update := getattr(result, "update", None), dict):
-            return is_marked_as_error(update.get("messages"))
+        case "Command":
+            return is_marked_as_error(_messages_of(result))
     return False
 
 
@@ -119,8 +118,11 @@ def text_of(result: Any) -> str | None:
     if isinstance(result, tuple | list) and result:
         return text_of(result[0])
     if isinstance(result, Mapping):
-        return text_of(result.get("text")) if result.get("type") == "text" else None
-    return text_of(result.text) if type(result).__name__ == "TextContent" else None
+        if result.get("type") == "text":
+            return text_of(result.get("text"))
+    elif type(result).__name__ == "TextContent":
+        return text_of(result.text)
+    return None
 
 
 def unwrapped(result: Any) -> Any:
@@ -130,11 +132,19 @@ def unwrapped(result: Any) -> Any:
             return getattr(result, "return_value", result)
         case "ToolOutputText":
             return getattr(result, "text", result)
-        case "Command" if isinstance(update := getattr(result, "update", None), dict):
-            messages = update.get("messages")
+        case "Command":
+            messages = _messages_of(result)
             if isinstance(messages, list) and messages:
                 return messages[-1]
     return result
+
+
+def _messages_of(command: Any) -> Any:
+    """The messages that a LangGraph `Command` adds to the state, if any."""
+    update = getattr(command, "update", None)
+    if isinstance(update, dict):
+        return update.get("messages")
+    return None
 
 
 def _text_reports_an_error(text: str, tool: str) -> bool:
@@ -159,8 +169,11 @@ def _is_bad(key: str, value: Any, tool: str) -> bool:
         return name in _names_for_done(tool)
     if name in _ENVELOPES and isinstance(value, Mapping):
         # A status in there is that of the thing, such as an order, and not of the call.
-        inner = [key for key, part in value.items() if part is False or key in ("error", "errors")]
-        return any(_is_bad(str(key), value[key], tool) for key in inner)
+        for inner, part in value.items():
+            is_about_the_call = part is False or inner in ("error", "errors")
+            if is_about_the_call and _is_bad(str(inner), part, tool):
+                return True
+        return False
     if name == "text":
         return isinstance(value, str) and _text_reports_an_error(value, tool)
     if name not in _STATUS_KEYS:
@@ -176,7 +189,7 @@ def _names_for_done(tool: str) -> frozenset[str]:
 
     They are in lower case, with nothing between their words.
     """
-    # Only here, so that a guard which checks no reply starts without that package.
+    # It is imported here, so that a guard which checks no reply starts without that package.
     from .prose.inflections import past_forms, words_of_name
 
     words = words_of_name(tool)

@@ -65,5 +65,8 @@ def purpose_of(rule: ToolRule, call: Call) -> str:
     A blocked call and the later call that corrects it have the same purpose.
     """
     adjustable = rule.adjustable
-    kept = {k: value for k, value in call.arguments.items() if normalize_key(k) not in adjustable}
+    kept = {}
+    for name, value in call.arguments.items():
+        if normalize_key(name) not in adjustable:
+            kept[name] = value
     return call_signature(Call(rule.tool, kept))

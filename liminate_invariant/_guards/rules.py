@@ -50,12 +50,15 @@ class Decision(NamedTuple):
             if not totals[meter]:
                 found.append(breach)
         for cap in self.caps:
-            if over := cap.breach(totals[cap.meter]):
-                found.append(over)
+            excess = cap.breach(totals[cap.meter])
+            if excess:
+                found.append(excess)
         return found
 
     def entry(self, call: Call, session: str, earns: Totals) -> Entry:
-        holds = {cap.meter: cap.amount for cap in self.caps} if self.caps else {}
+        holds = {}
+        for cap in self.caps:
+            holds[cap.meter] = cap.amount
         return Entry(call.id, session, holds, earns)
 
     def reserve(
@@ -92,8 +95,7 @@ class ToolRule:
     presumed: Mapping[str, int] = field(default_factory=dict, compare=False)
     """The contract's unquoted words, with their line numbers.
 
-    They are assumed to be arguments until the tool is wrapped, and `check_names` then verifies
-    that.
+    They are taken for arguments until the tool is wrapped, when `check_names` verifies that.
     """
     says: tuple[str, ...] = ()
     """The verbs or nouns by which a reply reports a call of the tool."""
@@ -122,8 +124,10 @@ class ToolRule:
 
     @cached_property
     def fact_names(self) -> frozenset[str] | None:
-        """None if they show only as the facts function is called."""
-        return frozenset() if self.facts is None else self.facts.gives
+        """The names of its facts. None if they show only as the facts function is called."""
+        if self.facts is None:
+            return frozenset()
+        return self.facts.gives
 
     @cached_property
     def spans_sessions(self) -> bool:
@@ -164,9 +168,14 @@ class ToolRule:
     @cached_property
     def texts(self) -> list[str]:
         """Each of its parts, as a `Breach` would name it. The contract is one part."""
-        contract = [self.contract.text.strip()] if self.contract else []
-        texts = [*contract, *map(str, self.limits), *(after_text(*pair) for pair in self.after)]
-        return [*texts, self.approval_text] if self.approval else texts
+        texts = []
+        if self.contract:
+            texts.append(self.contract.text.strip())
+        texts += [str(limit) for limit in self.limits]
+        texts += [after_text(tool, name) for tool, name in self.after]
+        if self.approval:
+            texts.append(self.approval_text)
+        return texts
 
     @property
     def approval_text(self) -> str:
@@ -175,16 +184,19 @@ class ToolRule:
     @cached_property
     def arguments(self) -> frozenset[str]:
         """The names, normalized, that the rule itself shows to be arguments and not facts."""
-        names = [name for cap in self.limits for name in (cap.total, cap.per)]
-        names += [name for _, name in self.after]
-        names += self.facts.names if self.facts else ()
-        return frozenset(normalize_key(argument_of(name)) for name in names if name)
+        names = [name for _, name in self.after]
+        for limit in self.limits:
+            names += [limit.total, limit.per]
+        if self.facts:
+            names += self.facts.names
+        return frozenset(_argument_key(name) for name in names if name)
 
     @cached_property
     def _naming(self) -> frozenset[str]:
         """The arguments, normalized, that say which thing a call is about."""
         names = [argument_of(limit.per) for limit in self.limits if limit.per]
-        names += self.facts.names if self.facts else ()
+        if self.facts:
+            names += self.facts.names
         return frozenset(map(normalize_key, names))
 
     def things(self, arguments: Arguments) -> list[tuple[str, str]]:
@@ -201,9 +213,10 @@ class ToolRule:
     def adjustable(self) -> frozenset[str]:
         """The arguments, normalized, that an agent may change in mending a blocked call."""
         names = [limit.total for limit in self.limits if limit.total]
-        names += self.contract.inputs if self.contract else ()
-        kept = self._naming | {normalize_key(argument_of(name)) for _, name in self.after if name}
-        return frozenset(normalize_key(argument_of(name)) for name in names) - kept
+        if self.contract:
+            names += self.contract.inputs
+        kept = self._naming | {_argument_key(name) for _, name in self.after if name}
+        return frozenset(map(_argument_key, names)) - kept
 
     def is_effect(self, *, is_read: bool) -> bool:
         """Whether a run makes each call only once. `is_read` if its contract reads the calls."""
@@ -227,15 +240,8 @@ class ToolRule:
         """Refuse a name that these, the tool's only arguments, do not supply."""
         if self.approval:
             self.approval.check_names(parameters)
-        wanted = [("A limit", limit.total) for limit in self.limits if limit.total]
-        wanted += [("after", name) for _, name in self.after if name]
         inputs = self.contract.inputs if self.contract else {}
         facts = self.fact_names
-        if facts is not None:
-            either = [("A limit", limit.per) for limit in self.limits if limit.per]
-            either += [("The contract", name) for name in inputs]
-            given = set(map(normalize_key, facts))
-            wanted += [(who, n) for who, n in either if normalize_key(argument_of(n)) not in given]
         known = set(map(normalize_key, parameters))
         for name, kind in inputs.items():
             # An argument such as `now=True` tells no time.
@@ -252,23 +258,43 @@ class ToolRule:
                 raise error
             near = did_you_mean(word, [*parameters, *facts])
             raise ContractError(error.message, line, f'Write "{word}" for text.{near}')
-        unknown = [(who, n) for who, n in wanted if normalize_key(argument_of(n)) not in known]
-        if self.facts:
-            unknown += [("facts", name) for name in self.facts.required if name not in parameters]
-        for who, name in unknown:
+        missing = self._missing_arguments(parameters)
+        if missing:
+            reader, name = missing[0]
             hint = did_you_mean(name, [*parameters, *(facts or ())])
-            hint = hint or f" It has: {', '.join(parameters) or 'none'}."
-            raise OptionError(f"{who} needs {name}, which is no argument of {self.tool}.{hint}")
+            if not hint:
+                hint = f" It has: {', '.join(parameters) or 'none'}."
+            raise OptionError(f"{reader} needs {name}, which is no argument of {self.tool}.{hint}")
+
+    def _missing_arguments(self, parameters: Collection[str]) -> list[tuple[str, str]]:
+        """Each part of the rule that reads an argument which the tool lacks, with its name."""
+        wanted = [("A limit", limit.total) for limit in self.limits if limit.total]
+        wanted += [("after", name) for _, name in self.after if name]
+        if self.fact_names is not None:
+            # These may be facts, so they can be checked only if all the facts are known.
+            either = [("A limit", limit.per) for limit in self.limits if limit.per]
+            if self.contract:
+                either += [("The contract", name) for name in self.contract.inputs]
+            facts = set(map(normalize_key, self.fact_names))
+            wanted += [(part, name) for part, name in either if _argument_key(name) not in facts]
+        known = set(map(normalize_key, parameters))
+        missing = [(part, name) for part, name in wanted if _argument_key(name) not in known]
+        if self.facts:
+            missing += [("facts", name) for name in self.facts.required if name not in parameters]
+        return missing
 
     def read(
         self, arguments: Arguments, facts: Arguments, today: date
     ) -> tuple[Rules, dict[str, Any], Extras]:
         """The contract as it is judged with these facts, and what it reads of the call."""
         rules = self._passes(facts, today).rules
-        return rules, *_values_of(rules, arguments, facts)
+        values, extras = _values_of(rules, arguments, facts)
+        return rules, values, extras
 
     def _passes(self, facts: Arguments, today: date) -> Passes:
-        hidden = tuple(name for name in facts if isinstance(facts[name], Hidden)) if facts else ()
+        hidden: tuple[str, ...] = ()
+        if facts:
+            hidden = tuple(name for name in facts if isinstance(facts[name], Hidden))
         return _contracts_on(today)(self.contract, tuple(facts), hidden)
 
     def judge(
@@ -285,7 +311,8 @@ class ToolRule:
         """
         if self.contract is None:
             return []
-        partly, facts = facts is None, facts or {}
+        only_arguments = facts is None
+        facts = facts or {}
         try:
             passes = self._passes(facts, today)
             rules = passes.rules
@@ -298,14 +325,17 @@ class ToolRule:
         sent = {rules.input_for(key) for key in arguments}
         found = []
         for index, claim in enumerate(rules.claims):
-            if partly and not sent.issuperset(claim.inputs):
+            if only_arguments and not sent.issuperset(claim.inputs):
                 continue
-            if verdict := failed.get(index):
+            verdict = failed.get(index)
+            if verdict:
                 judged = verdict.status not in _UNJUDGED
                 found.append(Breach(rule=claim.name, message=verdict.message, judged=judged))
             elif trusted is not None:
-                posing = [n for n in claim.inputs if n in sent and normalize_key(n) not in trusted]
-                found += [unjudged(claim.name, _POSING.format(name)) for name in posing[:1]]
+                for name in claim.inputs:
+                    if name in sent and normalize_key(name) not in trusted:
+                        found.append(unjudged(claim.name, _POSING.format(name)))
+                        break
         return found
 
     def posing(self, arguments: Arguments, facts: Arguments, known: Collection[str]) -> set[str]:
@@ -337,7 +367,9 @@ class ToolRule:
             except BadArgument as error:
                 decision.breaches.append(Breach(rule=rule, message=f"{error}."))
                 continue
-            which = f" for {name} {brief(snapshot(look_up(arguments, name)))}" if name else ""
+            which = ""
+            if name:
+                which = f" for {name} {brief(snapshot(look_up(arguments, name)))}"
             message = f"A call of {tool}{which} must succeed first."
             decision.needs[meter] = Breach(rule=rule, message=message)
         return decision
@@ -411,6 +443,11 @@ def _values_of(
     return values, extras
 
 
+def _argument_key(field: str) -> str:
+    """The normalized name of the argument that a field lies in."""
+    return normalize_key(argument_of(field))
+
+
 def unjudged(rule: str, message: str) -> Breach:
     return Breach(rule=rule, message=message, judged=False)
 
@@ -430,7 +467,9 @@ def earnings(
 
 
 def after_text(tool: str, name: str | None) -> str:
-    return f"after {tool}" + (f" for the same {name}" if name else "")
+    if name:
+        return f"after {tool} for the same {name}"
+    return f"after {tool}"
 
 
 def _success(tool: str, name: str | None, arguments: Arguments, session: str) -> Meter:
@@ -439,5 +478,8 @@ def _success(tool: str, name: str | None, arguments: Arguments, session: str) ->
     # Here values that might be different must stay apart, so nothing is folded but 7.0 into 7.
     given = look_up(arguments, name)
     value = identity(given, name)
-    same = json.dumps(value) if isinstance(value, str) else str(exact(given))
+    if isinstance(value, str):
+        same = json.dumps(value)
+    else:
+        same = str(exact(given))
     return Meter((tool, "succeeded", normalize_key(name), same), session, lapses=True)

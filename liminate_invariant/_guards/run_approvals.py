@@ -13,14 +13,15 @@ class RunApprovals:
     """Its methods may wait for I/O."""
 
     def __init__(self, approvals: Approvals, calls: RunCalls, lasts: float) -> None:
-        self._approvals, self._calls, self._lasts = approvals, calls, lasts
+        self._approvals = approvals
+        self._calls = calls
+        self._lasts = lasts
         self._passed: list[tuple[int, Approval]] = []
         """The pauses that this run has gone on from with approval, each with its cycle."""
 
     def undecided(self) -> list[Approval]:
         """The session's requests that still wait for a person."""
-        requests = self._approvals.open_in(self._calls.session)
-        return [request.approval for request in requests if request.approval.status == "waiting"]
+        return _still_waiting(self._approvals.open_in(self._calls.session))
 
     def informed(self, task: AgentTask) -> AgentTask:
         """The task with the session's open approvals, set to resume a pause that is decided.
@@ -30,10 +31,13 @@ class RunApprovals:
         """
         requests = self._approvals.open_in(self._calls.session)
         own = [request for request in requests if request.approval.run_id == task.run_id]
-        self._calls.wait_only_for([r.approval for r in own if r.approval.status == "waiting"])
-        resumable = own
-        if task.history is not None:
-            resumable = requests if task.goal is None and task.cycle == 1 else []
+        self._calls.wait_only_for(_still_waiting(own))
+        if task.history is None:
+            resumable = own
+        elif task.goal is None and task.cycle == 1:
+            resumable = requests
+        else:
+            resumable = []
         for request in resumable:
             if _is_a_decided_pause(request) and self._approvals.take(request.approval):
                 task = resuming(task, request.approval, request.memory)
@@ -46,9 +50,8 @@ class RunApprovals:
         """As `Approvals.ask`. The run waits if there is no decision yet."""
         call = Call(pause.tool, pause.arguments, run_id=self._calls.run_id)
         for cycle, passed in self._passed:
-            is_alike = (passed.tool, passed.arguments) == (
-                call.tool,
-                call_as_stored(call).arguments,
+            is_alike = (
+                passed.tool == call.tool and passed.arguments == call_as_stored(call).arguments
             )
             if is_alike and pause.tool and cycle < self._calls.cycle:
                 # An agent that is asked again tends to begin again, and must not act twice.
@@ -65,6 +68,10 @@ class RunApprovals:
 
 def resuming(task: AgentTask, approval: Approval, memory: object) -> AgentTask:
     return task.model_copy(update={"resuming": approval, "memory": memory})
+
+
+def _still_waiting(requests: list[Request]) -> list[Approval]:
+    return [request.approval for request in requests if request.approval.status == "waiting"]
 
 
 def _is_a_decided_pause(request: Request) -> bool:

@@ -43,14 +43,17 @@ def call_lists(
 
     Refuses a contract in which the agent could vouch for its own calls.
     """
-    guarded, tools = tools is not None, tools or []
+    guarded = tools is not None
+    tools = tools or []
     for name in lists_in(supplied, tools):
         raise OptionError(f"The guard supplies {name}, so no probe or given value may.")
     if "calls" not in contract.text.lower():
         return ()
     names = [*supplied, *map(list_name, tools)]
-    inputs, listlike = inputs_given(contract, names), lists_read(contract, names)
-    lists, others = lists_in(inputs, tools), set(map(normalize_key, supplied))
+    inputs = inputs_given(contract, names)
+    listlike = lists_read(contract, names)
+    lists = lists_in(inputs, tools)
+    others = set(map(normalize_key, supplied))
     for name, kind in inputs.items():
         if name in lists and name not in listlike:
             raise OptionError(f"{name} is a list of calls, but the contract reads it as {kind}.")
@@ -80,10 +83,13 @@ def guard_slot(
         )
     if guard.mode == "enforce":
         _check_enforceable(guard, store)
-    unique, place = os.urandom(4).hex(), state_of(guard).place()
+    unique = os.urandom(4).hex()
+    place = state_of(guard).place()
     is_own = session is None and place is None
-    if session is None:
-        session = place.session if place else f"run:{run_id}:{unique}"
+    if session is None and place:
+        session = place.session
+    elif session is None:
+        session = f"run:{run_id}:{unique}"
     return GuardSlot(
         session,
         tuple(guard.tools),
@@ -184,18 +190,20 @@ def _restore_calls(
     calls = [call for call in calls if call.outcome != "blocked"]
     ledger.reopen(session, calls)
     known = {call.id for call in ledger.calls(session)}
-    for call in {c.id: c for c in (*calls, *ledger.calls(session, run_id))}.values():
+    latest = {call.id: call for call in (*calls, *ledger.calls(session, run_id))}
+    for call in latest.values():
         rule = guard.rules.get(call.tool)
-        if rule and call.id not in known:
-            awaited = guard.awaited.get(call.tool, ())
-            earns = earnings(call.tool, awaited, call.arguments, session)
-            weighed = rule.weigh(call, call.arguments, {}, session)
-            if len(weighed.caps) < len(rule.limits) and is_masked(call.arguments):
-                raise CheckpointError(
-                    f"A call of {call.tool} was stored with a masked argument, so its limits "
-                    "cannot count it again. Give the guard a store, which keeps the totals."
-                )
-            ledger.restore(weighed.entry(call, session, earns), call)
+        if rule is None or call.id in known:
+            continue
+        awaited = guard.awaited.get(call.tool, ())
+        earns = earnings(call.tool, awaited, call.arguments, session)
+        weighed = rule.weigh(call, call.arguments, {}, session)
+        if len(weighed.caps) < len(rule.limits) and is_masked(call.arguments):
+            raise CheckpointError(
+                f"A call of {call.tool} was stored with a masked argument, so its limits "
+                "cannot count it again. Give the guard a store, which keeps the totals."
+            )
+        ledger.restore(weighed.entry(call, session, earns), call)
     return ledger.calls(session, run_id)
 
 
@@ -216,7 +224,9 @@ class RunGuard:
         is_turn: bool = False,
     ) -> None:
         """`ledger` overrides the usual choice of ledger. Temporal gives one for each activity."""
-        self._guard, self._slot, self._session = guard, slot, slot.session
+        self._guard = guard
+        self._slot = slot
+        self._session = slot.session
         self._state = state_of(guard)
         self._mark = slot.ledger_mark
         around = self._state.place()
@@ -316,9 +326,10 @@ class RunGuard:
         for call in delegated:
             self._calls.note(call)
         known = {call.id: call for call in self.calls if not call.id.startswith(LOST)}
-        for call in _restore_calls(
+        on_ledger = _restore_calls(
             self._state, self._ledger, self._session, self._calls.run_id, known.values()
-        ):
+        )
+        for call in on_ledger:
             had = known.get(call.id)
             if had is None:
                 is_news = self._calls.made(call)
@@ -350,9 +361,9 @@ class RunGuard:
 
     async def watch(self) -> None:
         """Bookmark a stored ledger before the agent is asked, to find other processes' calls."""
-        if self._calls.read and (ledger := self._ledger).blocking:
+        if self._calls.read and self._ledger.blocking:
             try:
-                self._mark = await self.workers.run(ledger.mark)
+                self._mark = await self.workers.run(self._ledger.mark)
             except StoreError as error:
                 self._lose(f"{_UNSEEN} {error}")
 
@@ -367,11 +378,12 @@ class RunGuard:
         calls = self._ledger.since(self._mark, self._session, inner)
         if calls is None:
             self._lose(_LOST)
-        for call in calls or ():
-            stray = not (call.run_id or call.id.startswith(PROBE_PREFIX))
-            if stray and call.tool in self._guard.tools:
+            return []
+        for call in calls:
+            is_stray = not (call.run_id or call.id.startswith(PROBE_PREFIX))
+            if is_stray and call.tool in self._guard.tools:
                 self._calls.doubt(call.tool)
-        return calls or []
+        return calls
 
     @contextmanager
     def in_session(self) -> Iterator[None]:
@@ -390,7 +402,8 @@ class RunGuard:
 
     @contextmanager
     def asking(self, cycle: int) -> Iterator[None]:
-        calls, at_work = self._calls, self._state.runs
+        calls = self._calls
+        at_work = self._state.runs
         calls.begin_turn(cycle)
         at_work.add(calls)
         try:

@@ -97,7 +97,8 @@ class RunCalls:
 
     def begin_turn(self, cycle: int) -> None:
         with self._lock:
-            self.cycle, self.asking = cycle, True
+            self.cycle = cycle
+            self.asking = True
             self.turn += 1
             self._repeats.begin_turn(self._not_to_repeat().values())
 
@@ -120,7 +121,9 @@ class RunCalls:
     def repeat(self, call: Call, turn: int) -> Repeat | None:
         """Match a call with the one of an earlier turn that it repeats."""
         with self._lock:
-            return self._repeats.repeat(call, self._not_to_repeat()) if self._is_in(turn) else None
+            if not self._is_in(turn):
+                return None
+            return self._repeats.repeat(call, self._not_to_repeat())
 
     def result_of(self, call: Call) -> Returned:
         with self._lock:
@@ -206,15 +209,22 @@ class RunCalls:
     def drain(self) -> tuple[Called | None, list[CallDecided]]:
         """What has happened since the last time."""
         with self._lock:
-            calls, events, failures = list(self._changed.values()), self._events, []
+            calls = list(self._changed.values())
+            events = self._events
             withdrawn = self._withdrawn
-            self._changed, self._events, self._withdrawn = {}, [], []
+            self._changed = {}
+            self._events = []
+            self._withdrawn = []
+            failures = []
             if not self.asking:  # Until then, the agent may yet mend a blocked call.
-                failures = [failure for some in self._blocked.values() for failure in some]
+                for unmended in self._blocked.values():
+                    failures += unmended
                 self._blocked = {}
                 for message in self._repeats.end_turn(self._not_to_repeat()):
                     failures.append(self._failure(message, ["once"]))
-            waiting = list(self._waiting.values()) if self._waiting_has_changed else None
+            waiting = None
+            if self._waiting_has_changed:
+                waiting = list(self._waiting.values())
             self._waiting_has_changed = False
         if not (calls or failures or withdrawn) and waiting is None:
             return None, events
@@ -247,7 +257,9 @@ RETRYING = ContextVar("invariant_retrying", default=False)
 def call_mode(*, retrying: bool) -> CallMode:
     if retrying or RETRYING.get():
         return "RETRY"
-    return "DELEGATED" if DELEGATED.get() or MEMBER.get() is not None else "DIRECT"
+    if DELEGATED.get() or MEMBER.get() is not None:
+        return "DELEGATED"
+    return "DIRECT"
 
 
 @contextmanager
@@ -270,7 +282,8 @@ def refuse_passing_context() -> None:
     # The callers are `Guard.session`, the user's generator, and whatever drives that generator.
     frame = inspect.currentframe()
     for _ in range(3):
-        frame = frame.f_back if frame else None
+        if frame:
+            frame = frame.f_back
     if frame is None or frame.f_back is None or frame.f_code.co_name != "__enter__":
         return
     if frame.f_back.f_globals.get("__name__", "").startswith("anyio."):

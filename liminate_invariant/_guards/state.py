@@ -99,7 +99,8 @@ class GuardState:
 
     def tell(self, ended: Ended) -> None:
         for reference in self.watchers:
-            if watcher := reference():
+            watcher = reference()
+            if watcher:
                 watcher(ended)
 
     def ledgers(self) -> list[Ledger]:
@@ -127,7 +128,9 @@ class GuardState:
                     self.stored_ledgers[store] = ledgers_of(store).ledger(self.session_timeout)
                 return self.stored_ledgers[store]
         around = self.place()
-        return around.ledger if around and self.wants_a_store else self.ledger
+        if around and self.wants_a_store:
+            return around.ledger
+        return self.ledger
 
     @contextmanager
     def enter(
@@ -141,11 +144,16 @@ class GuardState:
     ) -> Iterator[None]:
         ledger = ledger or self.ledger_in(None)
         around = self.place() or Place(session, ledger)
-        runs = around.runs + ((run,) if run else ())
-        turns = around.agent_turns + ((run.turn,) if run else ())
+        runs = around.runs
+        turns = around.agent_turns
+        if run:
+            runs += (run,)
+            turns += (run.turn,)
         place = Place(session, ledger, runs, around.process, in_run or around.in_run, turns)
         places: Any = {**(PLACES.get() or {}), self: place}
-        mask = self.mask.beside(MASK.get()) if self.mask else MASK.get()
+        mask = MASK.get()
+        if self.mask:
+            mask = self.mask.beside(mask)
         with setting(PLACES, places), setting(MASK, mask), ledger.keeping(session, own=own):
             yield
 
@@ -168,5 +176,5 @@ def place_of(guard: GuardState, tool: str) -> Place:
 
 def session_of(guard: GuardState) -> str | None:
     """The session that the calling code is in, if any."""
-    place = (PLACES.get() or {}).get(guard)
+    place = guard.place()
     return place.session if place else None

@@ -117,30 +117,39 @@ class GuardedTools:
             OptionError: An argument makes no sense, a rule needs a name that nothing supplies, or
                 the tool has another rule already.
         """
-        bare, contract = (contract, None) if callable(contract) else (None, contract)
-        caps = tuple(limits) if isinstance(limits, Iterable) else limits
-        words = tuple(says) if isinstance(says, Iterator) else says
+        undecorated = None
+        if callable(contract):  # The decorator was used without parentheses.
+            undecorated = contract
+            contract = None
+        # An iterator can be read only once, but the decorator may be applied to several functions.
+        if isinstance(limits, Iterable):
+            limits = tuple(limits)
+        if isinstance(says, Iterator):
+            says = tuple(says)
 
         def decorate(fn: Tool) -> Tool:
             signature = signature_of(fn)
             parameters = signature.parameters.values()
-            names = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
-            tool: Any = getattr(fn, "__name__", None) if name is None else name
+            names = [one.name for one in parameters if one.kind is not one.VAR_KEYWORD]
+            tool: Any = name
+            if tool is None:
+                tool = getattr(fn, "__name__", None)
             rule = make_rule(
                 tool,
                 contract,
                 facts,
-                caps,
+                limits,
                 after,
                 failed_if,
                 repeatable,
                 names,
-                says=words,
+                says=says,
                 approve_if=approve_if,
             )
-            closed = names if len(names) == len(parameters) else None
-            declare_rule(self._state, rule, closed)
-            self.attach(tool, names, takes_more=closed is None)
+            takes_more = len(names) < len(parameters)
+            all_names = None if takes_more else names
+            declare_rule(self._state, rule, all_names)
+            self.attach(tool, names, takes_more=takes_more)
             declare_signature(self._state, tool, signature)
             named = self._state.named[tool]
             if getattr(fn, "invariant_guarded_as", None) == (self, tool):
@@ -150,7 +159,6 @@ class GuardedTools:
             self._state.fact_tools.offer(tool, fn)
             own = None if rule.is_empty else rule
             changing = changing_parameters(signature)
-
             state = self._state
 
             def begin(arguments: dict[str, Any]) -> GuardAttempt:
@@ -164,7 +172,9 @@ class GuardedTools:
             wrapper.invariant_guarded_as = (self, tool)
             return wrapper  # type: ignore[no-any-return]
 
-        return decorate if bare is None else decorate(bare)
+        if undecorated is None:
+            return decorate
+        return decorate(undecorated)
 
     def rule(
         self,
@@ -236,13 +246,21 @@ class GuardedTools:
                 names this tool does not fit its function.
         """
         given = list(parameters)
-        names = [one if isinstance(one, str) else one.name for one in given]
-        closed = None if takes_more else names
-        declare_rule(self._state, make_rule(name, None, None, (), None, None), closed)
+        names = []
+        for parameter in given:
+            if isinstance(parameter, str):
+                names.append(parameter)
+            else:
+                names.append(parameter.name)
+        all_names = None if takes_more else names
+        declare_rule(self._state, make_rule(name, None, None, (), None, None), all_names)
         if function is not None:
             self._state.fact_tools.offer(name, function)
-        self._state.parameters[name] = closed
-        self._state.named[name] = frozenset(map(normalize_key, names)) if takes_more else None
+        self._state.parameters[name] = all_names
+        named = None
+        if takes_more:
+            named = frozenset(map(normalize_key, names))
+        self._state.named[name] = named
         declare_signature(self._state, name, signature_from(given, returns))
 
     def call(self, name: str, arguments: Mapping[str, Any], run: Callable[[], T]) -> T:

@@ -28,7 +28,9 @@ class Turn:
 
     def __init__(self, key: Hashable, *, may_wait: bool = True, is_shared: bool = False) -> None:
         """A key that `is_shared` among sessions is not waited for without end."""
-        self.key, self._may_wait, self._is_shared = key, may_wait, is_shared
+        self.key = key
+        self._may_wait = may_wait
+        self._is_shared = is_shared
         self.thread = threading.get_ident()
         self.token: Any = None
         self._ahead: Turn | None = None
@@ -36,11 +38,12 @@ class Turn:
     def __enter__(self) -> bool:
         ready = None
         with _LOCK:
-            if queue := _QUEUES.get(self.key):
+            queue = _QUEUES.get(self.key)
+            if queue:
                 if not self._may_wait:
                     return False
                 # A call further up this stack is ahead, or a task that waiting here would stop.
-                if queue[0] in _HELD.get() or any(t.thread == self.thread for t in queue):
+                if queue[0] in _HELD.get() or any(turn.thread == self.thread for turn in queue):
                     return False
                 ready = threading.Event()
                 self.wake: Callable[[], object] = ready.set
@@ -57,7 +60,8 @@ class Turn:
     async def __aenter__(self) -> bool:
         ready = None
         with _LOCK:
-            if queue := _QUEUES.get(self.key):
+            queue = _QUEUES.get(self.key)
+            if queue:
                 if queue[0] in _HELD.get() or not self._may_wait:
                     return False
                 ready = anyio.Event()
@@ -77,7 +81,8 @@ class Turn:
     def _gives_up(self) -> bool:
         """Leave the queue of a thing if one call has held it all this while."""
         with _LOCK:
-            first, self._ahead = self._ahead, _QUEUES[self.key][0]
+            first = self._ahead
+            self._ahead = _QUEUES[self.key][0]
         is_stuck = self._is_shared and first is self._ahead and first is not self
         if is_stuck:
             self.__exit__()
@@ -91,7 +96,8 @@ class Turn:
     def __exit__(self, *_: object) -> None:
         if self.token is None:
             return
-        token, self.token = self.token, None
+        token = self.token
+        self.token = None
         self._ahead = None  # It may be this very turn, which only the garbage collector would free.
         with _LOCK:
             queue = _QUEUES[self.key]
@@ -127,8 +133,10 @@ class Turns:
     def _next(self, key: Hashable) -> Turn:
         # Turns are taken in one order. A nested call has broken that order, so it may not wait.
         is_thing = bool(self._turns)
-        self._turns.append(Turn(key, may_wait=not (self._nested and is_thing), is_shared=is_thing))
-        return self._turns[-1]
+        may_wait = not (self._nested and is_thing)
+        turn = Turn(key, may_wait=may_wait, is_shared=is_thing)
+        self._turns.append(turn)
+        return turn
 
     def __enter__(self) -> bool:
         try:

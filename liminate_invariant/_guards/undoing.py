@@ -65,7 +65,8 @@ class Undoing:
 
         `is_real` is false of a record that only stands for calls of which nothing is known.
         """
-        self._is_effect, self._is_real = is_effect, is_real
+        self._is_effect = is_effect
+        self._is_real = is_real
         self._subjects: dict[str, _Subject] = {}
         self._ids: list[str] = []
         self._positions: dict[str, int] = {}

@@ -8,7 +8,7 @@ from ..._support.clock import utc_today
 from ..arguments import argument_of
 from ..rules import ToolRule, after_text
 from .file import Policy
-from .tables import ToolTable
+from .tables import PatternTable, ToolTable
 
 
 def describe_policy(policy: Policy) -> dict[str, Any]:
@@ -24,13 +24,16 @@ def describe_policy(policy: Policy) -> dict[str, Any]:
 
 
 def _tool(table: ToolTable, rule: ToolRule) -> dict[str, Any]:
-    claims, conflict = [], []
+    claims: list[str] = []
+    conflict: list[str] = []
     if rule.contract:
         rules = bind(rule.contract, (), utc_today())
         claims = [claim.name for claim in rules.claims]
         lines = find_conflict(rules) or ()
         conflict = [claim.name for claim in rules.claims if claim.line in lines]
-    failed_if = table.failed_if
+    failed_if: object = table.failed_if
+    if isinstance(failed_if, PatternTable):
+        failed_if = failed_if.model_dump()
     return {
         "rules": claims,
         "conflict": conflict,
@@ -38,7 +41,7 @@ def _tool(table: ToolTable, rule: ToolRule) -> dict[str, Any]:
         "facts": {name: fact.model_dump() for name, fact in table.facts.items()},
         "limits": [str(limit) for limit in rule.limits],
         "after": [after_text(*pair) for pair in rule.after],
-        "failed_if": failed_if if isinstance(failed_if, str | None) else failed_if.model_dump(),
+        "failed_if": failed_if,
         "approve_if": rule.approve_if,
         "repeatable": rule.repeatable,
         "says": list(rule.says),
@@ -55,5 +58,6 @@ def _arguments(table: ToolTable, rule: ToolRule) -> list[str]:
     names = [name for name in map(argument_of, either) if normalize_key(name) not in facts]
     names += [argument_of(limit.total) for limit in rule.limits if limit.total]
     names += [argument_of(name) for _, name in rule.after if name]
-    names += rule.facts.required if rule.facts else []
+    if rule.facts:
+        names += rule.facts.required
     return sorted({normalize_key(name): name for name in names}.values())

@@ -49,7 +49,8 @@ def _by_condition(condition: str) -> FailedIf:
     does_not_hold = _on_result(f"forbid {condition}")
 
     def failed_if(result: Any) -> bool:
-        values, today = {"result": read_result(result).value}, utc_today()
+        values = {"result": read_result(result).value}
+        today = utc_today()
         if not holds.judge(values, {}, today):
             return True
         doubts = does_not_hold.judge(values, {}, today)

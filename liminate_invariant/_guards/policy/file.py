@@ -144,8 +144,10 @@ class Policy:
         try:
             yield
         except ContractError as error:
-            line = "" if error.line is None else f", line {error.line} of the rule"
-            message = f"{self.path}: {key}{line}: {error.message}"
+            where = key
+            if error.line is not None:
+                where += f", line {error.line} of the rule"
+            message = f"{self.path}: {where}: {error.message}"
             raise ContractError(message, None, error.hint) from None
         except OptionError as error:
             raise OptionError(f"{self.path}: {key}: {error}") from None

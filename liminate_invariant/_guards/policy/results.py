@@ -61,12 +61,16 @@ def _without_wrapper(structured: Any) -> Any:
     if not isinstance(structured, Mapping) or list(structured) != ["result"]:
         return snapshot(structured)
     value = structured["result"]
-    return _from_declared_text(value) if isinstance(value, str) else snapshot(value)
+    if isinstance(value, str):
+        return _from_declared_text(value)
+    return snapshot(value)
 
 
 def _from_declared_text(text: str) -> Any:
     """Parse only a JSON object or list. The tool meant to return text, so "123" stays text."""
-    return parsed(text) if text.lstrip().startswith(("{", "[")) else snapshot(text)
+    if text.lstrip().startswith(("{", "[")):
+        return parsed(text)
+    return snapshot(text)
 
 
 def _is_mcp_result(result: Any) -> bool:
@@ -97,7 +101,10 @@ def _text_of(blocks: Any) -> str | None:
 
 def _field(record: Any, *spellings: str) -> Any:
     for name in spellings:
-        value = record.get(name) if isinstance(record, Mapping) else getattr(record, name, None)
+        if isinstance(record, Mapping):
+            value = record.get(name)
+        else:
+            value = getattr(record, name, None)
         if value is not None:
             return value
     return None

@@ -12,7 +12,9 @@ from ..limits import Limit
 
 
 def _listed(given: Any) -> Any:
-    return [given] if isinstance(given, str | Mapping) else given
+    if isinstance(given, str | Mapping):
+        return [given]
+    return given
 
 
 def _lines(given: Any) -> str:
@@ -41,7 +43,7 @@ def _seconds(given: Any, name: str = "it") -> float:
 
 def _by_parameter(given: Any) -> Any:
     """A list names arguments that both tools call by the same name."""
-    names = [given] if isinstance(given, str) else given
+    names = _listed(given)
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
         return {name: name for name in names}
     if not isinstance(given, Mapping):
@@ -51,7 +53,7 @@ def _by_parameter(given: Any) -> Any:
 
 def _earlier(given: Any) -> dict[str, str | None]:
     """TOML has no None, so `true` stands for any successful call."""
-    names = [given] if isinstance(given, str) else given
+    names = _listed(given)
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
         return dict.fromkeys(names)
     if not isinstance(given, Mapping):
@@ -88,14 +90,13 @@ def _failure(given: Any) -> str | PatternTable:
 
 _Texts = Annotated[list[str], BeforeValidator(_listed)]
 _Seconds = Annotated[float, PlainValidator(lambda given: _seconds(given))]
+_Limit = Annotated[Any, PlainValidator(_limit)]
 
 
 class ToolTable(StrictTable):
     rules: Annotated[str, PlainValidator(_lines)] | None = None
     facts: dict[str, FactTable] = Field({})
-    limits: Annotated[list[Annotated[Any, PlainValidator(_limit)]], BeforeValidator(_listed)] = (
-        Field([])
-    )
+    limits: Annotated[list[_Limit], BeforeValidator(_listed)] = Field([])
     after: Annotated[dict[str, str | None], PlainValidator(_earlier)] = Field({})
     failed_if: Annotated[str | PatternTable | None, PlainValidator(_failure)] = None
     repeatable: bool = False

@@ -10,7 +10,7 @@ from ..._models.effects import Call
 from ..._models.errors import InvariantError
 from ..._models.values import snapshot, whole_numbers
 from ..._support.calls import call, is_async, resolve
-from ..arguments import Arguments
+from ..arguments import Arguments, defaults_of
 from ..facts import FactsFunction
 from ..outcomes import reports_an_error
 from .failures import FailedIf
@@ -30,9 +30,12 @@ class _FromTools(FactsFunction):
 
     def __init__(self, facts: Mapping[str, FactTable], failures: Mapping[str, FailedIf]) -> None:
         """`failures` has the `failed_if` of each tool that has one."""
-        self._facts, self._failures = facts, failures
+        self._facts = facts
+        self._failures = failures
         self.gives = frozenset(facts)
-        self.names = {name for fact in facts.values() for name in fact.arguments.values()}
+        self.names = set()
+        for fact in facts.values():
+            self.names.update(fact.arguments.values())
         self.required = sorted(self.names)
         self.takes_all = False
         self.wants_calls = False
@@ -59,7 +62,9 @@ class _FromTools(FactsFunction):
             has_failed = reading.value is not False and reports_an_error(reading.value, fact.tool)
         if has_failed:
             raise NoFact(f"The result of {fact.tool} reports an error.")
-        return Hidden(reading.value) if fact.hidden else reading.value
+        if fact.hidden:
+            return Hidden(reading.value)
+        return reading.value
 
 
 class RecordedFacts(_FromTools):
@@ -97,8 +102,7 @@ class RecordedFacts(_FromTools):
     def _last(self, name: str, arguments: Arguments) -> Any:
         tool = self._facts[name].tool
         # An audit fills in the defaults of each recorded call.
-        parameters = self._signatures.get(tool, inspect.Signature()).parameters.values()
-        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        defaults = defaults_of(self._signatures.get(tool, inspect.Signature()))
         wanted = _question(tool, snapshot(defaults | self._arguments_for(name, arguments)))
         if wanted not in self._results:
             raise NoFact(f"No earlier call of {tool} with the same arguments succeeded.")

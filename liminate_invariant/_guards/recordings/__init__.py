@@ -42,7 +42,8 @@ def read_conversation(messages: Iterable[Any]) -> Conversation:
     for index, message in enumerate(messages):
         recording.index = index
         try:
-            (_reader_of(message) or chat).read(recording, message)
+            reader = _reader_of(message) or chat
+            reader.read(recording, message)
         except ValueError as error:
             raise OptionError(f"Message {index} cannot be read: {error}.") from None
     return recording.finish()

@@ -56,8 +56,10 @@ def read(recording: Recording, entry: Any) -> None:
         _read_message(recording, kind, message)
     elif knows(kind) and not message.get("tool_calls"):
         read_blocks(recording, [{**message, "type": kind}], message.get("id"))
+    elif kind:
+        raise ValueError(f"its role {kind!r} is unknown")
     else:
-        raise ValueError(f"its role {kind!r} is unknown" if kind else "it has no role or type")
+        raise ValueError("it has no role or type")
 
 
 def read_blocks(
@@ -71,7 +73,8 @@ def read_blocks(
     in_blocks = [block for block in blocks if block.get("type") in _CALLS]
     others = [block for block in in_blocks if _call_id(block) not in known]
     # What the provider ran while it wrote the message comes before what the message asks for.
-    recording.add([*(_call(recording, block) for block in others), *own], message_id)
+    calls = [_call(recording, block) for block in others]
+    recording.add(calls + own, message_id)
     for block in blocks:
         kind = str(block.get("type") or "")
         if kind == "mcp_call" or kind in _HOSTED:
@@ -94,9 +97,7 @@ def _read_message(recording: Recording, kind: str, message: Fields) -> None:
     blocks = parts_of(content)
     blocks += [block for block in parts_of(extra.get("tool_outputs")) if block not in blocks]
     for part in (message, *blocks):
-        form = next((key for key in _FOREIGN if part.get(key)), part.get("type"))
-        if form in (*_FOREIGN, "tool-call"):
-            raise ValueError(f"{form!r} is not of OpenAI's, Anthropic's or LangChain's forms")
+        _refuse_foreign_form(part)
     has_results = any(str(block.get("type")).endswith(_RESULT_ENDINGS) for block in blocks)
     if kind in ("user", "human") and not has_results:
         recording.turn += 1
@@ -106,17 +107,28 @@ def _read_message(recording: Recording, kind: str, message: Fields) -> None:
     read_blocks(recording, blocks, message.get("id"), listed)
 
 
+def _refuse_foreign_form(part: Fields) -> None:
+    """Another framework's form may hold a call that would otherwise go unseen."""
+    foreign_keys = [key for key in _FOREIGN if part.get(key)]
+    form = foreign_keys[0] if foreign_keys else part.get("type")
+    if form in (*_FOREIGN, "tool-call"):
+        raise ValueError(f"{form!r} is not of OpenAI's, Anthropic's or LangChain's forms")
+
+
 def _hides_calls(text: str) -> bool:
     return text[1:].lstrip().startswith("{") and bool(_CALL_AS_TEXT.search(text))
 
 
 def _unwrapped(message: Fields) -> tuple[str, Fields]:
     kind = message.get("role") or message.get("type") or ""
-    if kind == "constructor" and isinstance(path := message.get("id"), list) and path:
-        kind, message = path[-1], fields_of(message.get("kwargs"))  # LangChain's `dumpd`.
+    class_path = message.get("id")
+    choices = message.get("choices")
+    if kind == "constructor" and isinstance(class_path, list) and class_path:
+        kind = class_path[-1]  # LangChain's `dumpd`.
+        message = fields_of(message.get("kwargs"))
     elif "data" in message and "content" not in message:
         message = fields_of(message["data"])  # LangChain's `messages_to_dict`.
-    elif not kind and isinstance(choices := message.get("choices"), list) and choices:
+    elif not kind and isinstance(choices, list) and choices:
         return _unwrapped(fields_of(choices[0]))  # A whole completion.
     elif "content" not in message and as_mapping(message.get("message")):
         return _unwrapped(fields_of(message["message"]))  # A choice, or a log's entry.
@@ -129,12 +141,15 @@ def _plain(kind: str) -> str:
 
 def _standard(block: Fields) -> Fields:
     """A provider's block, without the wrapping that LangChain gives to one that it cannot read."""
-    return fields_of(block.get("value")) if block.get("type") == "non_standard" else block
+    if block.get("type") == "non_standard":
+        return fields_of(block.get("value"))
+    return block
 
 
 def _listed(message: Fields) -> Iterator[Fields]:
     for key in ("tool_calls", "invalid_tool_calls"):
-        if not isinstance(listed := message.get(key) or (), list | tuple):
+        listed = message.get(key) or ()
+        if not isinstance(listed, list | tuple):
             raise ValueError(f"its {key} is not a list")
         yield from map(fields_of, listed)
     if message.get("function_call"):
@@ -142,7 +157,17 @@ def _listed(message: Fields) -> Iterator[Fields]:
 
 
 def _named_id(part: Fields) -> str:
-    return next((str(part[key]) for key in _NAMING if part.get(key) is not None), "")
+    for key in _NAMING:
+        if part.get(key) is not None:
+            return str(part[key])
+    return ""
+
+
+def _arguments_in(body: Fields) -> Any:
+    for key in ("arguments", "args", "input"):
+        if key in body:
+            return body[key]
+    return None
 
 
 def _call_id(part: Fields) -> str:
@@ -153,7 +178,7 @@ def _call(recording: Recording, part: Fields) -> Recorded:
     kind = part.get("type")
     body = fields_of(part.get("function") or part.get("custom") or part)
     name = body.get("name")
-    given = next((body[key] for key in ("arguments", "args", "input") if key in body), None)
+    given = _arguments_in(body)
     if kind in _BUILT_IN:
         name = str(kind).removesuffix("_call")
         inputs = {key: part[key] for key in ("queries", "code") if key in part}
@@ -168,7 +193,8 @@ def _call(recording: Recording, part: Fields) -> Recorded:
 def _answer(recording: Recording, result: Fields) -> None:
     content = _text_or_data(result.get("content", result.get("output")))
     is_error = bool(result.get("is_error")) or result.get("status") in ("error", "failed")
-    if details := as_mapping(content):  # As Anthropic's own tools report an error.
+    details = as_mapping(content)
+    if details:  # Anthropic's own tools report an error by the type of their content.
         is_error |= str(details.get("type")).endswith("_tool_result_error")
     name = str(result.get("name") or "")
     recording.answer(_named_id(result), content, is_error=is_error, tool=name)
@@ -184,7 +210,7 @@ def _answer_itself(recording: Recording, call: Fields) -> None:
 def _text_or_data(content: Any) -> Any:
     if isinstance(content, list | tuple) and content:
         blocks = [as_mapping(part) or {} for part in content]
-        texts = [b.get("text") for b in blocks if b.get("type") in ("text", "input_text")]
+        texts = [one.get("text") for one in blocks if one.get("type") in ("text", "input_text")]
         if texts and all(isinstance(text, str) for text in texts):
             return "".join(map(str, texts))
     return content

@@ -17,7 +17,8 @@ def recognises(entry: Fields) -> bool:
 
 
 def read(recording: Recording, entry: Any) -> None:
-    kind, payload = entry["type"], entry["payload"]
+    kind = entry["type"]
+    payload = entry["payload"]
     if kind == "response_item":
         _read_item(recording, payload)
     elif kind == "event_msg":
@@ -34,7 +35,8 @@ def _read_item(recording: Recording, item: Fields) -> None:
         return
     # An item need not have an id of its own, but a call's id is unique in a session.
     chat.read_blocks(recording, [item], item.get("call_id") or item.get("id"))
-    if isinstance(output := item.get("output"), str):
+    output = item.get("output")
+    if isinstance(output, str):
         header, found, _ = output.partition("\nOutput:")
         if found and _BAD_END.search(header):
             recording.mark_as_error(str(item.get("call_id")))

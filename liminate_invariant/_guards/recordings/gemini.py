@@ -57,7 +57,8 @@ def _read_call(recording: Recording, message_id: str, listed: Fields) -> None:
 
 
 def _answer(recording: Recording, id: str, answer: Fields) -> None:
-    response, tool = fields_of(answer.get("response") or {}), str(answer.get("name") or "")
+    response = fields_of(answer.get("response") or {})
+    tool = str(answer.get("name") or "")
     content = response.get("output", response)
     is_error = "error" in response
     if tool == "run_shell_command" and isinstance(content, str):

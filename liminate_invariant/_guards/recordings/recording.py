@@ -120,8 +120,9 @@ class Recording:
     def answer(self, id: str, content: Any, *, is_error: bool, tool: str = "") -> None:
         """Give a result to the call that waits for it."""
         latest = self._latest.get(id or tool)
-        if queue := self._waiting.get(id or tool):
-            call = next((call for call in queue if call.tool == tool), queue[0])
+        queue = self._waiting.get(id or tool)
+        if queue:
+            call = _first_to_answer(queue, tool)
             queue.remove(call)
         elif latest and latest.message_id and same(latest.content, content):
             latest.is_error |= is_error  # The log repeats the result.
@@ -130,11 +131,13 @@ class Recording:
             why = "This is the result of a call that is not in the messages."
             call = Recorded(self.index, tool, id, {}, ("recording", why))
             self._calls.append(call)
-        call.answered, call.content = self.index, content
+        call.answered = self.index
+        call.content = content
         call.is_error |= is_error
 
     def mark_as_error(self, id: str) -> None:
-        if call := self._latest.get(id):
+        call = self._latest.get(id)
+        if call:
             call.is_error = True
 
     def unknown(self, part: str, kind: Any, id: Any = "") -> Recorded:
@@ -158,21 +161,37 @@ class Recording:
 
 def fields_of(value: Any) -> Fields:
     fields = as_mapping(value)
-    if fields is None and not hasattr(value, "__dict__"):
+    if fields is not None:
+        return fields
+    if not hasattr(value, "__dict__"):
         raise ValueError(f"{kind_of(value)} stands where an object should")
-    return vars(value) if fields is None else fields
+    return vars(value)
 
 
 def parts_of(content: Any) -> list[Fields]:
     """The objects in a message's content, without any bare text."""
-    parts = content if isinstance(content, list | tuple) else [content]
+    parts = _as_list(content)
     return [fields_of(part) for part in parts if not isinstance(part, str | int | float | None)]
+
+
+def _as_list(content: Any) -> list[Any]:
+    if isinstance(content, list | tuple):
+        return list(content)
+    return [content]
+
+
+def _first_to_answer(waiting: deque[Recorded], tool: str) -> Recorded:
+    """Of the calls that share an id, the first of this tool, or else the first of all."""
+    for call in waiting:
+        if call.tool == tool:
+            return call
+    return waiting[0]
 
 
 def _text_in(content: Any) -> str:
     """What the person reads of a message's content, and so not the model's thoughts."""
     texts = []
-    for part in content if isinstance(content, list | tuple) else [content]:
+    for part in _as_list(content):
         if isinstance(part, str):
             texts.append(part)
         for block in parts_of(part):
