@@ -67,14 +67,21 @@ class CoverageError(ValueError):
 
 def printable(text: str) -> str:
     """Spell out whatever a terminal would obey or hide, or UTF-8 cannot carry."""
-    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in text)
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    if character.isprintable():
+        return character
+    return json.dumps(character)[1:-1]
 
 
 def show(value: object) -> str:
     """A short, printable account of any value, in JSON's words."""
     if isinstance(value, str):
-        cut = value[:_LONGEST_SHOWN] + "..." * (len(value) > _LONGEST_SHOWN)
-        return printable(json.dumps(cut, ensure_ascii=False))
+        if len(value) > _LONGEST_SHOWN:
+            value = value[:_LONGEST_SHOWN] + "..."
+        return printable(json.dumps(value, ensure_ascii=False))
     if isinstance(value, int) and value.bit_length() > 128:
         return "a huge integer"
     if value is None or isinstance(value, int | float):
@@ -89,7 +96,9 @@ def show(value: object) -> str:
 def choices(values: Iterable[str]) -> str:
     """The values quoted, as in `"a", "b" or "c"`."""
     *rest, last = map(show, values)
-    return f"{', '.join(rest)} or {last}" if rest else last
+    if not rest:
+        return last
+    return f"{', '.join(rest)} or {last}"
 
 
 def path_of(location: Location) -> str:

@@ -109,8 +109,10 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
         hint = "JSON allows no comma after the last item."
     elif error.msg == "Extra data":
         hint = "It must hold one value and nothing after it."
+    elif rest:
+        hint = f"Found {show(rest[:20])}."
     else:
-        hint = f"Found {show(rest[:20])}." if rest else "It ends too early."
+        hint = "It ends too early."
     where = f"line {error.lineno} column {error.colno}"
     return f"The input is not JSON at {where} ({error.msg.removesuffix(' at')}). {hint}"
 
@@ -130,7 +132,9 @@ def _float(text: str) -> float | _BadValue:
 
 def _integer(text: str) -> int | _BadValue:
     checked = _float(text)
-    return checked if isinstance(checked, _BadValue) else int(text)
+    if isinstance(checked, _BadValue):
+        return checked
+    return int(text)
 
 
 def _check_values(value: object, location: Location, max_depth: int) -> None:
@@ -146,7 +150,8 @@ def _check_values(value: object, location: Location, max_depth: int) -> None:
     if isinstance(value, dict) and not "".join(value).isascii():
         for key in value:
             _check_values(key, (*location, key), max_depth)
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+    entries = value.items() if isinstance(value, dict) else enumerate(value)
+    for key, item in entries:
         # Nearly every value is ASCII text; not calling for those saves most of the walk.
         if not (type(item) is str and item.isascii()):
             _check_values(item, (*location, key), max_depth)

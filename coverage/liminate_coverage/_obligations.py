@@ -22,11 +22,10 @@ class InvariantChecks:
         self.signature = sign(self.invariant)
         self.satisfies = _conditions(invariant)
         modes = topology.modes(invariant.effect)
-        self.reasons: dict[CheckKey, Reason | None] = {
-            (condition, mode): _reason(invariant, condition, mode, modes, topology)
-            for condition in sorted(self.satisfies)
-            for mode in sorted(MODES)
-        }
+        self.reasons: dict[CheckKey, Reason | None] = {}
+        for condition in sorted(self.satisfies):
+            for mode in sorted(MODES):
+                self.reasons[condition, mode] = _reason(invariant, condition, mode, modes, topology)
         self.required = {case for case, reason in self.reasons.items() if reason is None}
 
 
@@ -34,7 +33,9 @@ def _conditions(invariant: Invariant) -> dict[Condition, bool]:
     """Each condition of the invariant, and whether it satisfies it."""
     match invariant:
         case Bound(comparison=comparison):
-            below, at, above = "<" in comparison, "=" in comparison, ">" in comparison
+            below = "<" in comparison
+            at = "=" in comparison
+            above = ">" in comparison
             found: dict[Condition, bool] = {
                 "BELOW_THRESHOLD": below,
                 "AT_THRESHOLD": at,
@@ -95,7 +96,8 @@ def normalize(invariant: Invariant) -> Invariant:
     if not isinstance(invariant, Membership):
         return invariant
     distinct = {_canonical(value): value for value in invariant.values}
-    return invariant.model_copy(update={"values": tuple(distinct[k] for k in sorted(distinct))})
+    values = tuple(distinct[text] for text in sorted(distinct))
+    return invariant.model_copy(update={"values": values})
 
 
 def sign(normalized: Invariant) -> str:

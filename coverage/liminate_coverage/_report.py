@@ -7,6 +7,7 @@ from pydantic import Field
 from ._request import Condition, Evidence, Mode, Model, Signature, TaggedInvariant
 
 ExpectedCase = Literal["SATISFIES", "VIOLATES"]
+ObligationStatus = Literal["COVERED", "UNCOVERED", "CONFLICTING"]
 CoverageStatus = Literal["CONFLICTING_EVIDENCE", "GAPS_FOUND", "COVERED"]
 Reason = Literal[
     "SURFACE_UNREACHABLE",
@@ -56,7 +57,7 @@ class _Candidate(Model):
 class Obligation(_Candidate):
     """A check that the graph calls for, and the witnesses to it."""
 
-    status: Literal["COVERED", "UNCOVERED", "CONFLICTING"]
+    status: ObligationStatus
     passing_witnesses: tuple[str, ...]
     failing_witnesses: tuple[str, ...]
 

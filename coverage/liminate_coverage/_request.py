@@ -87,7 +87,7 @@ def _scalar(value: object) -> object:
         return _number(value)
     if not (value is None or isinstance(value, str | bool)):
         raise ValueError(f"Use a string, a number, a boolean or null, not {show(value)}.")
-    if isinstance(value, str) and any("\ud800" <= c <= "\udfff" for c in value):
+    if isinstance(value, str) and any("\ud800" <= character <= "\udfff" for character in value):
         raise ValueError(f"{show(value)} holds a lone surrogate. Remove it or pair it.")
     return value
 

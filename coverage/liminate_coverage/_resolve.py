@@ -18,6 +18,7 @@ from ._report import (
     CoverageStatus,
     InvariantReport,
     Obligation,
+    ObligationStatus,
     StaleEvidence,
     UnreachableObligation,
 )
@@ -89,8 +90,18 @@ def _evidence_of_any_condition() -> type[Evidence]:
 def report_on(checked: CheckedRequest) -> CoverageReport:
     checks_by_id = _checks_by_id(checked)
     witnesses, stale = _match(checked.records, checks_by_id)
-    by_invariant = {checks: _obligations(checks, witnesses) for checks in checks_by_id.values()}
-    obligations = tuple(o for found in by_invariant.values() for o in found)
+    obligations: list[Obligation] = []
+    summaries = []
+    unreachable = []
+    for checks in checks_by_id.values():
+        required = _obligations(checks, witnesses)
+        obligations += required
+        summaries.append(_summary(checks, _count(required)))
+        for case, reason in checks.reasons.items():
+            if reason:
+                unreachable.append(
+                    UnreachableObligation(**_candidate(checks, *case), reason=reason)
+                )
     counts = _count(obligations)
     return CoverageReport(
         schema_version="1.0",
@@ -99,16 +110,11 @@ def report_on(checked: CheckedRequest) -> CoverageReport:
         status=_status(counts) or "NO_REACHABLE_OBLIGATIONS",
         coverage=counts,
         entrypoints=tuple(checked.topology.entrypoints),
-        invariants=tuple(_summary(checks, _count(found)) for checks, found in by_invariant.items()),
-        obligations=obligations,
-        uncovered_obligations=tuple(o for o in obligations if o.status == "UNCOVERED"),
-        unreachable_obligations=tuple(
-            UnreachableObligation(**_candidate(checks, *case), reason=reason)
-            for checks in checks_by_id.values()
-            for case, reason in checks.reasons.items()
-            if reason
-        ),
-        conflicting_evidence=tuple(o for o in obligations if o.status == "CONFLICTING"),
+        invariants=tuple(summaries),
+        obligations=tuple(obligations),
+        uncovered_obligations=tuple(one for one in obligations if one.status == "UNCOVERED"),
+        unreachable_obligations=tuple(unreachable),
+        conflicting_evidence=tuple(one for one in obligations if one.status == "CONFLICTING"),
         stale_evidence=stale,
         coverage_policy=POLICY,
         limitations=LIMITATIONS,
@@ -190,10 +196,17 @@ def _obligations(checks: InvariantChecks, witnesses: _WitnessIds) -> list[Obliga
     for case in sorted(checks.required):
         passing = witnesses.get((checks.invariant.id, *case, "PASS"), ())
         failing = witnesses.get((checks.invariant.id, *case, "FAIL"), ())
+        status: ObligationStatus
+        if not passing:
+            status = "UNCOVERED"
+        elif failing:
+            status = "CONFLICTING"
+        else:
+            status = "COVERED"
         found.append(
             Obligation(
                 **_candidate(checks, *case),
-                status=("CONFLICTING" if failing else "COVERED") if passing else "UNCOVERED",
+                status=status,
                 passing_witnesses=passing,
                 failing_witnesses=failing,
             )
@@ -203,14 +216,18 @@ def _obligations(checks: InvariantChecks, witnesses: _WitnessIds) -> list[Obliga
 
 def _count(obligations: Iterable[Obligation]) -> Counts:
     statuses = Counter(obligation.status for obligation in obligations)
-    required, covered = statuses.total(), statuses["COVERED"]
+    required = statuses.total()
+    covered = statuses["COVERED"]
+    ratio = None
+    if required:
+        # This rounds to four places in integers, since `round` takes halves to the even side.
+        ratio = (20_000 * covered + required) // (2 * required) / 10_000
     return Counts(
         required=required,
         covered=covered,
         uncovered=statuses["UNCOVERED"],
         conflicting=statuses["CONFLICTING"],
-        # In integers, since `round` takes halves to the even side.
-        ratio=(20_000 * covered + required) // (2 * required) / 10_000 if required else None,
+        ratio=ratio,
     )
 
 

@@ -5,7 +5,7 @@ import math
 from collections import deque
 from decimal import Decimal
 from functools import cache
-from itertools import count, pairwise
+from itertools import pairwise
 
 from ._errors import printable
 from ._report import Obligation
@@ -56,7 +56,8 @@ def suggest_tests(request: RequestLike) -> list[Suggestion]:
             evidence belongs to no obligation.
     """
     checked = check_request(request)
-    report, topology = report_on(checked), checked.topology
+    report = report_on(checked)
+    topology = checked.topology
     invariants = {entry.invariant_id: entry.normalized_invariant for entry in report.invariants}
     routes = cache(lambda a, b: _routes(topology, a, b))
     suggestions = []
@@ -71,7 +72,9 @@ def suggest_tests(request: RequestLike) -> list[Suggestion]:
 def _routes(topology: Topology, a: str | None, b: str) -> dict[tuple[Mode, str], _Route]:
     """A shortest route for each mode and order. It ends at B, or at a leaf if there is an A."""
     letters = {a: "A", b: "B"}
-    routes: dict[_State, _Route] = {(n, "DIRECT", ""): ((n,), ()) for n in topology.entrypoints}
+    routes: dict[_State, _Route] = {}
+    for entrypoint in topology.entrypoints:
+        routes[entrypoint, "DIRECT", ""] = (entrypoint,), ()
     queue = deque(routes.items())
     found: dict[tuple[Mode, str], _Route] = {}
     while queue:
@@ -115,11 +118,10 @@ def _shows_delegate(route: _Route, surface: str, topology: Topology) -> bool:
 
 def _describe(invariant: Invariant, gap: Obligation, values: tuple[Value, ...]) -> str:
     if isinstance(invariant, Sequence):
-        a, b = invariant.before, invariant.after
         return {
-            "A_BEFORE_B": f"with {a} before {b}",
-            "B_BEFORE_A": f"with {b} before {a}",
-            "B_ONLY": f"with no {a}",
+            "A_BEFORE_B": f"with {invariant.before} before {invariant.after}",
+            "B_BEFORE_A": f"with {invariant.after} before {invariant.before}",
+            "B_ONLY": f"with no {invariant.before}",
         }[gap.condition]
     if isinstance(invariant, Cardinality):
         return f"with a count of {values[0]} for {invariant.field}"
@@ -138,7 +140,9 @@ def _sample_values(invariant: Invariant, condition: Condition) -> tuple[Value, .
             half = total // 2 if isinstance(total, int) else total / 2
             return half, total - half
         case Membership():
-            return (invariant.values[0] if condition == "MEMBER" else _non_member(invariant),)
+            if condition == "MEMBER":
+                return (invariant.values[0],)
+            return (_non_member(invariant),)
         case Cardinality():
             return (invariant.value + _OFFSETS[condition],)
     return ()
@@ -152,16 +156,22 @@ def _step_from(value: float, side: int) -> float:
     near = float(written + Decimal(side).scaleb(int(written.as_tuple().exponent)))
     if near == value or math.isinf(near):
         near = math.nextafter(value, side * math.inf)
-    # Past the largest double, only an integer is left.
-    return int(value) + side if math.isinf(near) else near
+    if math.isinf(near):  # Past the largest double, only an integer is left.
+        return int(value) + side
+    return near
 
 
 def _non_member(invariant: Membership) -> Value:
     """A value outside the set, and if possible of its members' type."""
     values = invariant.values
-    numbers = [v for v in values if isinstance(v, int | float) and not isinstance(v, bool)]
+    numbers = [one for one in values if isinstance(one, int | float) and not isinstance(one, bool)]
     if numbers and len(numbers) == len(values):
         return _step_from(max(numbers), 1)
     if len(values) == 1 and isinstance(values[0], bool):
         return not values[0]
-    return next(name for n in count(1) if (name := "other" + f"-{n}" * (n > 1)) not in values)
+    name = "other"
+    number = 1
+    while name in values:
+        number += 1
+        name = f"other-{number}"
+    return name

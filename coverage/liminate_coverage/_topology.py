@@ -24,7 +24,7 @@ class Topology:
 
     def __init__(self, graph: GraphParts) -> None:
         self.repeatable = {node.id for node in graph.nodes if node.repeatable}
-        self.successors: dict[str, list[tuple[str, Mode]]] = {n.id: [] for n in graph.nodes}
+        self.successors: dict[str, list[tuple[str, Mode]]] = {node.id: [] for node in graph.nodes}
         for source, target, mode in graph.edges:
             self.successors[source].append((target, mode))
         for source, edges in self.successors.items():
@@ -45,7 +45,8 @@ class Topology:
 
     def orders(self, a: str, b: str, mode: Mode) -> dict[Condition, bool]:
         """Whether a complete path shows each order, given that `b` is reached in this mode."""
-        earlier, later = self._earlier[mode][b], self._later[b]
+        earlier = self._earlier[mode][b]
+        later = self._later[b]
         # Without cycles, any way to B joins any way on from it, and A is never on both sides.
         return {
             "A_BEFORE_B": bool(earlier & self._passes[a]),
@@ -54,7 +55,9 @@ class Topology:
         }
 
     def _sort(self) -> list[str]:
-        targets = {name: [t for t, _ in edges] for name, edges in sorted(self.successors.items())}
+        targets = {}
+        for name, edges in sorted(self.successors.items()):
+            targets[name] = [target for target, _ in edges]
         try:
             return list(TopologicalSorter(targets).static_order())
         except CycleError as error:

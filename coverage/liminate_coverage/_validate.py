@@ -69,11 +69,15 @@ def _index(graph: GraphParts) -> dict[str, Node]:
 
 def _check_edges(graph: GraphParts, nodes: dict[str, Node]) -> None:
     for i, (source, target, _) in enumerate(graph.edges):
-        if source in nodes and target in nodes:
-            continue
-        key, name = ("to", target) if source in nodes else ("from", source)
-        message = f"No node has the id {show(name)}. Add the node or mend the edge."
-        raise CoverageError("INVALID_GRAPH", message, f"graph.edges[{i}].{key}")
+        if source not in nodes:
+            raise _no_node(source, f"graph.edges[{i}].from")
+        if target not in nodes:
+            raise _no_node(target, f"graph.edges[{i}].to")
+
+
+def _no_node(name: str, path: str) -> CoverageError:
+    message = f"No node has the id {show(name)}. Add the node or mend the edge."
+    return CoverageError("INVALID_GRAPH", message, path)
 
 
 def _check_entrypoints(graph: GraphParts, nodes: dict[str, Node]) -> None:
@@ -89,7 +93,10 @@ def _check_entrypoints(graph: GraphParts, nodes: dict[str, Node]) -> None:
 
 
 def _check_invariant(invariant: Invariant, nodes: dict[str, Node], path: str) -> None:
-    for key in ("effect", "before", "after") if isinstance(invariant, Sequence) else ("effect",):
+    keys = ["effect"]
+    if isinstance(invariant, Sequence):
+        keys += ["before", "after"]
+    for key in keys:
         name = getattr(invariant, key)
         if name not in nodes or nodes[name].type != "effect":
             message = f'{show(name)} is no effect. Name a node of type "effect" by its exact id.'

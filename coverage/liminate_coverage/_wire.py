@@ -56,9 +56,9 @@ class GraphParts(NamedTuple):
     entrypoints: tuple[str, ...] | None
 
     def to_graph(self) -> Graph:
-        edges = [
-            {"from": source, "to": target, "mode": mode} for source, target, mode in self.edges
-        ]
+        edges = []
+        for source, target, mode in self.edges:
+            edges.append({"from": source, "to": target, "mode": mode})
         return Graph.model_validate({**self._asdict(), "edges": edges})
 
 
@@ -92,12 +92,9 @@ def read_request(
     """Check every part by itself. How the parts refer to each other is not looked at."""
     data = _object(CoverageRequest, value, ())
     graph = _read_graph(data["graph"])
-    invariants = _list(data["invariants"], ("invariants",), 1, MAX_INVARIANTS)
-    return (
-        graph,
-        tuple(read_invariant(v, ("invariants", i)) for i, v in enumerate(invariants)),
-        _read_records(data["evidence"], record),
-    )
+    listed = _list(data["invariants"], ("invariants",), 1, MAX_INVARIANTS)
+    invariants = tuple(read_invariant(item, ("invariants", i)) for i, item in enumerate(listed))
+    return graph, invariants, _read_records(data["evidence"], record)
 
 
 def read_invariant(value: object, at: Location) -> Invariant:
@@ -124,7 +121,9 @@ def _read_graph(value: object) -> GraphParts:
     if "entrypoints" in data:
         _list(data["entrypoints"], ("graph", "entrypoints"), 1, MAX_NODES)
     graph = _read(Graph, {**data, "nodes": nodes, "edges": ()}, ("graph",))
-    return GraphParts(nodes, edges, None if graph.entrypoints is None else tuple(graph.entrypoints))
+    if graph.entrypoints is None:
+        return GraphParts(nodes, edges, None)
+    return GraphParts(nodes, edges, tuple(graph.entrypoints))
 
 
 def _edge_rows(edges: list[dict[str, Any]]) -> list[EdgeRow]:
@@ -171,20 +170,27 @@ def _read_many(
     `check_all` looks up each key in each item, and validates the values.
     """
     items = _list(value, at, 0, most)
-    plain = [item if type(item) is dict else _plain_if_model(item, at) for item in items]
-    if set(map(type, plain)) <= {dict} and set(map(len, plain)) <= {len(_keys(model))}:
+    plain = list(items)
+    kinds = set(map(type, plain))
+    if kinds != {dict}:
+        plain = [_plain_if_model(item, at) for item in items]
+        kinds = set(map(type, plain))
+    if kinds <= {dict} and set(map(len, plain)) <= {len(_keys(model))}:
         with suppress(KeyError, TypeError, ValidationError):
             return check_all(plain)
-    # One at a time, to say what is wrong, or to take other kinds of mapping.
+    # The items are read one at a time, to say what is wrong, or to take other kinds of mapping.
     return check_all([_plain(item, at) for item in _read_all(model, items, at, 0, most)])
 
 
 def _plain_if_model(value: object, at: Location) -> Any:
-    return _plain(value, at) if type(value) in (Edge, Evidence) else value
+    if type(value) in (Edge, Evidence):
+        return _plain(value, at)
+    return value
 
 
 def _read_all(model: type[M], value: object, at: Location, least: int, most: int) -> tuple[M, ...]:
-    return tuple(_read(model, v, (*at, i)) for i, v in enumerate(_list(value, at, least, most)))
+    items = _list(value, at, least, most)
+    return tuple(_read(model, item, (*at, i)) for i, item in enumerate(items))
 
 
 def _read(model: type[M], value: object, at: Location) -> M:
@@ -228,7 +234,8 @@ def _plain(value: object, at: Location) -> dict[str, Any]:
         raise _refuse(at, f"Use an object, not {show(value)}.", top=not at)
     data = dict(vars(value))
     if isinstance(value, Edge):
-        return {{"source": "from", "target": "to"}.get(key, key): v for key, v in data.items()}
+        wire_names = {"source": "from", "target": "to"}
+        return {wire_names.get(key, key): part for key, part in data.items()}
     if isinstance(value, Node) and data.get("repeatable") is False:
         del data["repeatable"]
     if isinstance(value, Graph) and data.get("entrypoints") is None:
@@ -245,16 +252,19 @@ def _list(value: object, at: Location, least: int, most: int) -> list[Any] | tup
 
 
 def _refuse(at: Location, message: str, *, top: bool = False) -> CoverageError:
-    return CoverageError("INVALID_INPUT" if top else _CODES[at[0]], message, path_of(at))
+    if top:
+        return CoverageError("INVALID_INPUT", message, path_of(at))
+    return CoverageError(_CODES[at[0]], message, path_of(at))
 
 
 def _translate(model: type[Model], error: ErrorDetails, at: Location) -> CoverageError:
-    key, got, context = str(error["loc"][0]), error["input"], error.get("ctx", {})
+    key = str(error["loc"][0])
+    got = error["input"]
     at = (*at, *error["loc"])
     if key in ("mode", "comparison") or error["type"] == "literal_error":
         message = _one_of(list(get_args(model.model_fields[key].annotation)), got)
     elif error["type"] == "value_error":
-        message = str(context["error"])
+        message = str(error["ctx"]["error"])
     elif error["type"] in _ADVICE:
         message = _ADVICE[error["type"]].format(got=show(got))
     else:
@@ -274,7 +284,9 @@ def _one_of(allowed: list[str], got: object) -> str:
         return message
     folded = {name.lower(): name for name in allowed}
     close = get_close_matches(got[:40].lower(), folded, n=1, cutoff=0.8)
-    return f"{message} Did you mean {show(folded[close[0]])}?" if close else message
+    if close:
+        message += f" Did you mean {show(folded[close[0]])}?"
+    return message
 
 
 class _WireSchema(GenerateJsonSchema):

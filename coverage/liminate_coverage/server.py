@@ -93,8 +93,10 @@ def _openapi(max_bytes: int) -> dict[str, Any]:
     schemas: dict[str, Any] = {"Error": _ERROR_SCHEMA}
     for name, schema in (("Request", request_schema()), ("Report", report_schema())):
         # Both schemas define an invariant, and not alike, so their parts get a prefix.
-        schemas[name] = moved = _with_refs_to(f"#/components/schemas/{name}.", schema)
-        schemas.update({f"{name}.{key}": part for key, part in moved.pop("$defs", {}).items()})
+        moved = _with_refs_to(f"#/components/schemas/{name}.", schema)
+        schemas[name] = moved
+        for key, part in moved.pop("$defs", {}).items():
+            schemas[f"{name}.{key}"] = part
     coverage = {
         "operationId": "resolveCoverage",
         "summary": "List the checks that nobody has made yet.",
@@ -121,4 +123,6 @@ def _with_refs_to(prefix: str, part: Any) -> Any:
         return {key: _with_refs_to(prefix, value) for key, value in part.items()}
     if isinstance(part, list):
         return [_with_refs_to(prefix, item) for item in part]
-    return part.replace("#/$defs/", prefix) if isinstance(part, str) else part
+    if isinstance(part, str):
+        return part.replace("#/$defs/", prefix)
+    return part

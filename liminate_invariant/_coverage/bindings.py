@@ -52,7 +52,9 @@ class Binding(ABC):
         self._rules = rules
         self.invariant = invariant
         self.claims = list(dict.fromkeys(claims))
-        read = [name for index in self.claims for name in rules.claims[index].inputs]
+        read: list[str] = []
+        for index in self.claims:
+            read += rules.claims[index].inputs
         self.inputs = list(dict.fromkeys(read))
         """The inputs that the claims read."""
         self.hidden = not rules.hidden.isdisjoint(read)
@@ -79,7 +81,9 @@ class Binding(ABC):
     def _holds(self, claim: int, judged: Judged) -> bool | None:
         """None if the claim cannot be judged on these values."""
         verdict = self._rules.judge(judged.values, [claim], judged.extras)[0]
-        return None if verdict.status in _UNJUDGED else verdict.passed
+        if verdict.status in _UNJUDGED:
+            return None
+        return verdict.passed
 
 
 class TruthBinding(Binding):
@@ -142,11 +146,10 @@ class InputBinding(Binding):
     def __init__(
         self, rules: Rules, invariant: FieldInvariant, name: str, part: str | None
     ) -> None:
-        claims = [
-            index
-            for index, claim in enumerate(rules.claims)
-            if name in claim.inputs and (part is None or part in fields_read(rules, index))
-        ]
+        claims = []
+        for index, claim in enumerate(rules.claims):
+            if name in claim.inputs and (part is None or part in fields_read(rules, index)):
+                claims.append(index)
         super().__init__(rules, invariant, claims)
         self._part = part
         self.name = name
@@ -159,7 +162,8 @@ class InputBinding(Binding):
         return self.position(given)
 
     def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
-        values, extras = judged.values, judged.extras
+        values = judged.values
+        extras = judged.extras
         if not any(self._fails_for_it(claim, values, extras) for claim in refusing):
             return False
         if not isinstance(self.invariant, Bound):
@@ -173,24 +177,22 @@ class InputBinding(Binding):
 
     def position(self, given: Any) -> Position | None:
         """Where the input's valid value falls; None if the invariant is not about such values."""
-        value, invariant = self._pick(given), self.invariant
+        value = self._pick(given)
+        invariant = self.invariant
         if isinstance(invariant, Membership):
             if value is None or isinstance(value, list | dict):
                 return None
-            return member_position(
-                invariant.comparison, _truth(value), self._members(invariant, given)
-            )
+            members = self._members(invariant, given)
+            return member_position(invariant.comparison, _truth(value), members)
         if isinstance(invariant, Cardinality) and isinstance(value, list):
             return count_position(len(value), invariant.value)
         if type(value) not in (int, float):
             return None
         if isinstance(invariant, Bound):
             return bound_position(invariant.comparison, value, invariant.value)
-        return (
-            count_position(int(value), invariant.value)
-            if value >= 0 and value == int(value)
-            else None
-        )
+        if value >= 0 and value == int(value):
+            return count_position(int(value), invariant.value)
+        return None
 
     def _fails_for_it(self, claim: int, values: Mapping[str, Any], extras: Extras) -> bool:
         """Whether the claim fails on these values, and would pass on one that satisfies."""
@@ -198,42 +200,73 @@ class InputBinding(Binding):
         def passes(given: Any) -> bool:
             return self._rules.judge({**values, self.name: given}, [claim], extras)[0].passed
 
-        given = values[self.name]
-        tries = (self._in_place(given, other) for other in self._others(claim, values))
-        valid = (other for other in tries if not isinstance(other, Invalid))
-        satisfying = (other for other in valid if (at := self.position(other)) and at.satisfies)
-        return not passes(given) and any(map(passes, islice(satisfying, _MAX_TRIES)))
+        if passes(values[self.name]):
+            return False
+        return any(map(passes, islice(self._satisfying(claim, values), _MAX_TRIES)))
+
+    def _satisfying(self, claim: int, values: Mapping[str, Any]) -> Iterator[Any]:
+        """Valid values for the input that satisfy the invariant, and so might pass the claim."""
+        for other in self._others(claim, values):
+            candidate = self._in_place(values[self.name], other)
+            if isinstance(candidate, Invalid):
+                continue
+            position = self.position(candidate)
+            if position and position.satisfies:
+                yield candidate
 
     def _pick(self, given: Any) -> Any:
-        return given if self._part is None or given is None else given.get(self._part)
+        """The part of the input that the invariant is about."""
+        if self._part is None or given is None:
+            return given
+        return given.get(self._part)
 
     def _in_place(self, given: Any, value: Any) -> Any:
-        return self._rules.read(self.name, {**given, self._part: value} if self._part else value)
+        """The input as the contract reads it, with this value in place of that part."""
+        if self._part:
+            value = {**given, self._part: value}
+        return self._rules.read(self.name, value)
 
     def _members(self, invariant: Membership, given: Any) -> Iterator[Any]:
         # Read as the contract reads the input, so that 200 is the "200" that was judged.
         for member in invariant.values:
             read = self._in_place(given, member)
-            yield _truth(member if isinstance(read, Invalid) else self._pick(read))
+            if isinstance(read, Invalid):
+                yield _truth(member)
+            else:
+                yield _truth(self._pick(read))
 
     def _others(self, claim: int, values: Mapping[str, Any]) -> Iterator[Any]:
         """Values that might pass: those at and between the limits in sight."""
-        value, invariant = self._pick(values[self.name]), self.invariant
+        value = self._pick(values[self.name])
+        invariant = self.invariant
         if isinstance(value, list) and isinstance(invariant, Cardinality):
-            yield from (value[:length] for length in range(invariant.value, -1, -1))
+            for length in range(invariant.value, -1, -1):
+                yield value[:length]
             return
-        own = list(invariant.values) if isinstance(invariant, Membership) else [invariant.value]
-        inputs = [values.get(name) for name in self._rules.claims[claim].inputs]
-        seen: list[Any] = [*own, *literals_of(self._rules, claim), *inputs]
-        yield from (other for other in seen if isinstance(other, str | int | float))
+        seen: list[Any]
+        if isinstance(invariant, Membership):
+            seen = list(invariant.values)
+        else:
+            seen = [invariant.value]
+        seen += literals_of(self._rules, claim)
+        seen += [values.get(name) for name in self._rules.claims[claim].inputs]
+        for other in seen:
+            if isinstance(other, str | int | float):
+                yield other
         numbers = sorted({other for other in seen if type(other) in (int, float)})
-        yield from (number + step for number in numbers for step in (-1, 1))
-        yield from ((low + high) / 2 for low, high in pairwise(numbers))
+        for number in numbers:
+            yield number - 1
+            yield number + 1
+        for low, high in pairwise(numbers):
+            yield (low + high) / 2
         yield from (True, False, f"not {value}")
 
 
 def _truth(value: Any) -> Any:
-    return {"true": True, "false": False}.get(value.lower(), value) if type(value) is str else value
+    """The boolean that a text such as "True" stands for, or else the value as it is."""
+    if type(value) is str:
+        return {"true": True, "false": False}.get(value.lower(), value)
+    return value
 
 
 class _Fields:
@@ -259,20 +292,27 @@ class _Fields:
     def bind(self, invariant: FieldInvariant, field: str) -> Binding | None:
         if field.startswith(HOLDS):
             claims = self._truths.get(field)
-            return TruthBinding(self._rules, invariant, claims) if claims else None
+            if not claims:
+                return None
+            return TruthBinding(self._rules, invariant, claims)
         if field.startswith(COMPUTED):
             bounds = self._computed.get(field)
-            return ComputedBinding(self._rules, invariant, bounds) if bounds else None
+            if not bounds:
+                return None
+            return ComputedBinding(self._rules, invariant, bounds)
         place = self._places.get(normalize_key(field))
-        found = None if place is None else InputBinding(self._rules, invariant, *place)
-        return found if found and found.claims else None
+        if place is None:
+            return None
+        binding = InputBinding(self._rules, invariant, *place)
+        return binding if binding.claims else None
 
 
 def bind_invariants(
     rules: Rules, invariants: Iterable[Invariant], *, of_approval: bool = False
 ) -> list[Binding]:
     """Bind each invariant that the rules read. With `of_approval`, they are an `approve_if`."""
-    fields, found = _Fields(rules), []
+    fields = _Fields(rules)
+    found = []
     for invariant in invariants:
         if not isinstance(invariant, FieldInvariant):
             continue

@@ -9,7 +9,7 @@ from liminate_coverage import Sequence as Order
 
 from .._guards.arguments import BadArgument, amount_of, shown
 from .._guards.ledger import ZERO
-from .._guards.limits import terms_of
+from .._guards.limits import Cap, terms_of
 from .._guards.rules import ToolRule
 from .._guards.state import Ended
 from .._models.effect_notes import is_only_watched, mode_of
@@ -28,7 +28,8 @@ from .positions import Position, bound_position, count_position
 
 def call_findings(obligations: Obligations, ended: Ended, witness: str) -> Findings:
     """What one call shows, now that it has been blocked or has ended."""
-    call, findings = ended.call, Findings()
+    call = ended.call
+    findings = Findings()
     if call.outcome == "unknown":
         return findings
     for invariant in obligations.invariants:
@@ -52,8 +53,10 @@ def _outcome(invariant: Invariant, ended: Ended) -> Outcome:
     before, amount = _amounts(invariant, ended)
     if abs(before + amount - exact(invariant.value)) <= 1:
         return Outcome.REFUSED
-    below = ended.rule.enforced_below if isinstance(ended.rule, EffectRule) else None
-    if below and not before and _refuses_nearest(below, invariant, ended.call):
+    if before or not isinstance(ended.rule, EffectRule):
+        return Outcome.UNCLEAR
+    below = ended.rule.enforced_below
+    if below and _refuses_nearest(below, invariant, ended.call):
         return Outcome.REFUSED
     return Outcome.UNCLEAR
 
@@ -61,10 +64,10 @@ def _outcome(invariant: Invariant, ended: Ended) -> Outcome:
 def _refuses_nearest(rule: ToolRule, bound: Bound, call: Call) -> bool:
     """Whether a guard's rule blocks this call, and one that is only just beyond the bound."""
     for limit in rule.limits:
+        if isinstance(limit.at_most, str):
+            continue
         is_same = normalize_key(limit.total or "") == normalize_key(bound.field)
-        is_as_tight = not isinstance(limit.at_most, str) and terms_of(limit).most <= exact(
-            bound.value
-        )
+        is_as_tight = terms_of(limit).most <= exact(bound.value)
         if is_same and is_as_tight and bound.comparison.startswith("<"):
             return True
     if rule.contract is None:
@@ -77,20 +80,28 @@ def _refuses_nearest(rule: ToolRule, bound: Bound, call: Call) -> bool:
     return False
 
 
+def _cap_for(invariant: Invariant, ended: Ended) -> Cap | None:
+    """The call's cap under the limit that was made from this invariant, if there is one."""
+    for cap in ended.caps:
+        if str(cap.limit) == invariant.id:
+            return cap
+    return None
+
+
 def _amounts(bound: Bound, ended: Ended) -> tuple[Fraction, Fraction]:
     """The total before the call, and what the call adds to it."""
-    for cap in ended.caps:
-        if str(cap.limit) == bound.id:
-            return ended.totals[cap.meter], cap.amount
+    cap = _cap_for(bound, ended)
+    if cap:
+        return ended.totals[cap.meter], cap.amount
     return ZERO, amount_of(ended.call.arguments, bound.field)
 
 
 def _position(invariant: Invariant, ended: Ended) -> Position | None:
     if isinstance(invariant, Order):
-        awaited = [
-            total for meter, total in ended.totals.items() if meter.key[0] == invariant.before
-        ]
-        return Position(all(awaited))
+        for meter, total in ended.totals.items():
+            if meter.key[0] == invariant.before and not total:
+                return Position(satisfies=False)
+        return Position(satisfies=True)
     try:
         claim = claim_on(invariant, ended.call.arguments)
     except BadArgument:
@@ -103,7 +114,7 @@ def _position(invariant: Invariant, ended: Ended) -> Position | None:
         before, amount = _amounts(invariant, ended)
         bound = exact(invariant.value)
         return bound_position(invariant.comparison, before + amount, bound, summed=before != 0)
-    cap = next((cap for cap in ended.caps if str(cap.limit) == invariant.id), None)
+    cap = _cap_for(invariant, ended)
     before = ended.totals[cap.meter] if cap else ZERO
     if claim and (cap is None or claim.value > invariant.value):
         return count_position(claim.value, invariant.value)
@@ -128,24 +139,30 @@ def _too_early(
 ) -> Iterator[tuple[Call, str]]:
     """The calls that came before the effect that they had to wait for, with their conditions."""
     # Invariants that say the same give one breach between them.
-    names = {
-        other.id
-        for other in obligations.invariants
-        if isinstance(other, Order) and (other.effect, other.before) == (order.effect, order.before)
-    }
-    firsts = [
-        index
-        for index, call in enumerate(calls)
-        if call.tool == order.before and call.outcome != "blocked"
-    ]
-    doubtful = min((i for i in firsts if calls[i].outcome == "unknown"), default=len(calls))
+    names = set()
+    for other in obligations.invariants:
+        if isinstance(other, Order) and (other.effect, other.before) == (
+            order.effect,
+            order.before,
+        ):
+            names.add(other.id)
+    last_awaited = -1
+    first_doubtful = len(calls)
+    for index, call in enumerate(calls):
+        if call.tool == order.before and call.outcome != "blocked":
+            last_awaited = index
+            if call.outcome == "unknown":
+                first_doubtful = min(first_doubtful, index)
     for index, call in enumerate(calls):
         if names.isdisjoint(call.broken) or call.outcome == "unknown":
             continue
         # The tool may know that the earlier effect has happened, though we have no proof of it.
-        if call.outcome == "succeeded" and doubtful < index:
+        if call.outcome == "succeeded" and first_doubtful < index:
             continue
-        yield call, "B_BEFORE_A" if firsts and firsts[-1] > index else "B_ONLY"
+        if last_awaited > index:
+            yield call, "B_BEFORE_A"
+        else:
+            yield call, "B_ONLY"
 
 
 def _of_floor(
@@ -157,7 +174,8 @@ def _of_floor(
         return findings
     total = sum((_delivered(call, floor.field) for call in ran), ZERO)
     position = bound_position(floor.comparison, total, exact(floor.value), summed=len(ran) > 1)
-    if condition := condition_of(floor, position):
+    condition = condition_of(floor, position)
+    if condition:
         key = (floor.id, _mode(ran[-1]), condition)
         obligations.note(findings, key, passed=position.satisfies, witness=witness)
     if not position.satisfies and not all(map(is_only_watched, ran)):
@@ -179,8 +197,12 @@ def _delivered(call: Call, field: str) -> Fraction:
     if call.outcome != "failed":
         with contextlib.suppress(BadArgument):
             amount = amount_of(call.arguments, field)
-    return amount if call.outcome == "succeeded" else min(amount, ZERO)
+    if call.outcome == "succeeded":
+        return amount
+    return min(amount, ZERO)
 
 
 def _mode(call: Call) -> str:
-    return "RETRY" if call.cycle > 1 else mode_of(call)
+    if call.cycle > 1:
+        return "RETRY"
+    return mode_of(call)

@@ -20,7 +20,17 @@ from .._support.clock import utc_today
 from .evidence import condition_of
 from .fields import counts_items, is_from_rules
 from .positions import Position, bound_position, count_position, member_position
-from .values import MADE_UP, NoCase, Path, ValueFinder, Values, distinct, nested, path_of
+from .values import (
+    MADE_UP,
+    NoCase,
+    Path,
+    ValueFinder,
+    Values,
+    as_plain_number,
+    distinct,
+    nested,
+    path_of,
+)
 
 _MAX_CALLS = 200
 _MAX_VALUES = 100
@@ -52,8 +62,10 @@ class Finders:
     def of(self, tool: str) -> ValueFinder:
         if tool not in self._made:
             rule = state_of(self._guard).rules.get(tool)
-            contract = rule.contract if rule else None
-            self._made[tool] = ValueFinder(bind(contract, (), utc_today()) if contract else None)
+            rules = None
+            if rule and rule.contract:
+                rules = bind(rule.contract, (), utc_today())
+            self._made[tool] = ValueFinder(rules)
         return self._made[tool]
 
 
@@ -66,16 +78,21 @@ class Cases:
     def __init__(
         self, invariant: Invariant, guard: Guard, tools: Finders, answers: ValueFinder | None
     ) -> None:
-        self._invariant, self._guard, self._answers = invariant, guard, answers is not None
+        self._invariant = invariant
+        self._guard = guard
+        self._answers = answers is not None
         self._tools = tools
         self._finder = answers or tools.of(invariant.effect)
-        self._path = () if isinstance(invariant, Sequence) else path_of(invariant.field)
+        self._path: Path = ()
+        if not isinstance(invariant, Sequence):
+            self._path = path_of(invariant.field)
 
     def all(self) -> list[Case]:
         """Under every condition, with the values nearest to the limit first."""
         if is_from_rules(self._invariant):
             raise NoCase("its value is computed by the rules that it was derived from")
-        match invariant := self._invariant:
+        invariant = self._invariant
+        match invariant:
             case Bound():
                 return list(self._of_bound(invariant))
             case Membership():
@@ -88,29 +105,38 @@ class Cases:
         self._check_field()
         if bound.scope == "cumulative" and bound.comparison in (">", ">="):
             raise NoCase("no single call can be refused for a lower bound on a total")
-        limit, marks = _decimal(bound.value), self._marks()
+        limit = _decimal(bound.value)
+        marks = self._marks()
         points = sorted({limit, *marks})
-        totals = {point + step for point in points for step in (-1, 0, 1)}
+        totals: set[Decimal] = set()
+        for point in points:
+            totals.update(point + step for step in (-1, 0, 1))
         if self._annotation() != "int":
-            totals |= {limit + step for step in (Decimal("0.01"), Decimal("-0.01"))}
+            totals |= {limit + Decimal("0.01"), limit - Decimal("0.01")}
             totals |= {(low + high) / 2 for low, high in pairwise(points)}
-        nearest = sorted(totals, key=lambda n: (n % 1 != limit % 1, abs(n - limit), n))
-        for total in nearest[:_MAX_VALUES]:
-            # In parts small enough to pass any cap on one call.
-            counts = {1, 2, *(math.ceil(total / mark) for mark in marks if mark > 0)}
-            most = _MAX_CALLS if bound.scope == "cumulative" and not self._answers else 1
-            for count in sorted(n for n in counts if 1 <= n <= most):
-                position = bound_position(bound.comparison, total, limit, summed=count > 1)
-                yield self._calls(_split(total, count), position)
+
+        def nearness(total: Decimal) -> tuple[bool, Decimal, Decimal]:
+            has_other_fraction = total % 1 != limit % 1
+            return has_other_fraction, abs(total - limit), total
+
+        most_calls = 1
+        if bound.scope == "cumulative" and not self._answers:
+            most_calls = _MAX_CALLS
+        for total in sorted(totals, key=nearness)[:_MAX_VALUES]:
+            # The total is also tried in parts that are small enough to pass any cap on one call.
+            counts = {1, 2} | {math.ceil(total / mark) for mark in marks if mark > 0}
+            for count in sorted(counts):
+                if 1 <= count <= most_calls:
+                    position = bound_position(bound.comparison, total, limit, summed=count > 1)
+                    yield self._calls(_split(total, count), position)
 
     def _of_membership(self, listed: Membership) -> Iterator[Case]:
         self._check_field()
         others = self._finder.candidates(self._path, listed.values)
         # The judge may read "1" as 1, so a value of another type would prove nothing.
         kinds = set(map(_kind, listed.values)) - {type(None)}
-        for value in distinct(
-            [*listed.values, *(v for v in others if _kind(v) in (kinds or {str}))]
-        ):
+        alike = [other for other in others if _kind(other) in (kinds or {str})]
+        for value in distinct([*listed.values, *alike]):
             yield self._calls([value], member_position(listed.comparison, value, listed.values))
 
     def _of_count(self, cap: Cardinality) -> Iterator[Case]:
@@ -122,19 +148,27 @@ class Cases:
         for count in range(max(cap.value - 1, 0), cap.value + 2):
             position = count_position(count, cap.value)
             if of_list or (self._answers and not kind):
-                lists = [v for v in self._finder.candidates(self._path) if isinstance(v, list)]
-                items = distinct([some[0] for some in lists if some]) or [MADE_UP]
-                yield from (self._calls([[v] * count], position) for v in items[:_MAX_VALUES])
+                for item in self._items()[:_MAX_VALUES]:
+                    yield self._calls([[item] * count], position)
             elif self._answers:
                 yield self._calls([count], position)
             elif count:
                 yield self._case([self._values(cap.effect, {})] * count, position)
 
+    def _items(self) -> list[Any]:
+        """Values with which to fill a list."""
+        items = []
+        for candidate in self._finder.candidates(self._path):
+            if isinstance(candidate, list) and candidate:
+                items.append(candidate[0])
+        return distinct(items) or [MADE_UP]
+
     def _of_order(self, order: Sequence) -> Iterator[Case]:
         if self._answers:
             raise NoCase("only a guard sees the order of calls")
         values = self._values(order.after, {})
-        call, earlier = Step(order.after, nested(values)), self._earlier(order.after, values, ())
+        call = Step(order.after, nested(values))
+        earlier = self._earlier(order.after, values, ())
         if all(step.tool != order.before for step in earlier):
             earlier += self._prepared(order.before, {}, ())
         others = [step for step in earlier if step.tool != order.before]
@@ -145,22 +179,21 @@ class Cases:
 
     def _calls(self, fields: list[Any], position: Position) -> Case:
         effect = self._invariant.effect
-        made = {repr(field): field for field in fields}
-        made = {key: self._values(effect, {self._path: field}) for key, field in made.items()}
-        return self._case([made[repr(field)] for field in fields], position)._replace(
-            shape=len(fields)
-        )
+        by_text = {repr(field): field for field in fields}
+        made = {text: self._values(effect, {self._path: field}) for text, field in by_text.items()}
+        case = self._case([made[repr(field)] for field in fields], position)
+        return case._replace(shape=len(fields))
 
     def _case(self, calls: list[Values], position: Position) -> Case:
         condition = condition_of(self._invariant, position)
         assert condition is not None
-        effect, steps = self._invariant.effect, []
+        effect = self._invariant.effect
+        steps: list[Step] = []
         for values in calls:
-            earlier = [] if self._answers else self._earlier(effect, values, ())
-            steps += [
-                *(step for step in earlier if step not in steps),
-                Step(effect, nested(values)),
-            ]
+            if not self._answers:
+                earlier = self._earlier(effect, values, ())
+                steps += [step for step in earlier if step not in steps]
+            steps.append(Step(effect, nested(values)))
         return Case(steps, len(steps) - 1, condition, not position.satisfies)
 
     def _earlier(self, tool: str, values: Values, waiting: tuple[str, ...]) -> list[Step]:
@@ -169,10 +202,13 @@ class Cases:
             raise NoCase(f"{tool} waits for itself")
         wanted: dict[str, Values] = {}
         for before, name in self._rule(tool).after:
-            wanted[before] = {path_of(name): values[path_of(name)]} if name else {}
+            wanted[before] = {}
+            if name:
+                wanted[before] = {path_of(name): values[path_of(name)]}
         steps: list[Step] = []
         for before, same in wanted.items():
-            steps += [s for s in self._prepared(before, same, (*waiting, tool)) if s not in steps]
+            prepared = self._prepared(before, same, (*waiting, tool))
+            steps += [step for step in prepared if step not in steps]
         return steps
 
     def _prepared(self, tool: str, fixed: Values, waiting: tuple[str, ...]) -> list[Step]:
@@ -180,13 +216,16 @@ class Cases:
         return [*self._earlier(tool, values, waiting), Step(tool, nested(values))]
 
     def _values(self, tool: str, fixed: Values) -> Values:
-        """With the rest such that the contract holds or, failing that, such that it could."""
+        """The fixed values, and others on which the contract holds, or would without those."""
         finder = self._finder if self._answers else self._tools.of(tool)
         rule = self._rule(tool)
         found = finder.find(fixed)
-        if found is None and (found := finder.find({})) is None:
+        if found is None:
+            found = finder.find({})
+        if found is None:
             raise NoCase(f"no values were found that the contract of {tool} accepts")
-        names = [*(limit.per for limit in rule.limits), *(name for _, name in rule.after)]
+        names = [limit.per for limit in rule.limits]
+        names += [name for _, name in rule.after]
         needed: Values = {path_of(name): MADE_UP for name in names if name}
         needed |= {path_of(limit.total): 0 for limit in rule.limits if limit.total}
         return needed | found | fixed
@@ -196,27 +235,33 @@ class Cases:
 
     def _marks(self) -> set[Decimal]:
         """The numbers that the rules compare the field with."""
-        limits = self._rule(self._invariant.effect).limits
-        caps = [
-            terms_of(limit).most for limit in limits if path_of(limit.total or "") == self._path
-        ]
-        numbers = [n for n in self._finder.constants(self._path) if type(n) in (int, float)]
-        return {*map(_decimal, numbers), *(Decimal(c.numerator) / c.denominator for c in caps)}
+        marks = set()
+        for constant in self._finder.constants(self._path):
+            if type(constant) in (int, float):
+                marks.add(_decimal(constant))
+        for limit in self._rule(self._invariant.effect).limits:
+            if path_of(limit.total or "") == self._path:
+                most = terms_of(limit).most
+                marks.add(Decimal(most.numerator) / most.denominator)
+        return marks
 
     def _parameters(self) -> dict[Path, inspect.Parameter]:
         signature = state_of(self._guard).signatures.get(self._invariant.effect)
-        return (
-            {(normalize_key(p.name),): p for p in signature.parameters.values()}
-            if signature
-            else {}
-        )
+        if signature is None:
+            return {}
+        return {(normalize_key(one.name),): one for one in signature.parameters.values()}
 
     def _annotation(self) -> str:
         """The bare name of the field's type, if the tool declares one."""
         parameter = self._parameters().get(self._path)
-        written = inspect.formatannotation(parameter.annotation) if parameter else ""
-        names = re.findall(r"(\w+)(?![\w.])", written)
-        return next((name.lower() for name in names if name not in ("Annotated", "Optional")), "")
+        if parameter is None:
+            return ""
+        written = inspect.formatannotation(parameter.annotation)
+        names: list[str] = re.findall(r"(\w+)(?![\w.])", written)
+        for name in names:
+            if name not in ("Annotated", "Optional"):
+                return name.lower()
+        return ""
 
     def _check_field(self) -> None:
         effect = self._invariant.effect
@@ -233,10 +278,14 @@ def _decimal(number: float) -> Decimal:
 
 def _split(total: Decimal, count: int) -> list[float]:
     """Nearly equal parts, whole if they can be, that add up exactly."""
-    part, extra = divmod(total, count) if total >= count else (round(total / count, 6), Decimal(0))
-    parts = [part + (n < int(extra)) for n in reversed(range(count))]
+    if total >= count:
+        part, extra = divmod(total, count)
+    else:
+        part = round(total / count, 6)
+        extra = Decimal(0)
+    parts = [part] * (count - int(extra)) + [part + 1] * int(extra)
     parts[0] += total - sum(parts)
-    return [int(part) if part == int(part) else float(part) for part in parts]
+    return [as_plain_number(part) for part in parts]
 
 
 def _kind(value: Any) -> type:

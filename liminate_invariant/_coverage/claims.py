@@ -20,11 +20,11 @@ def claim_bindings(
     rules: Rules, obligations: Obligations, guarded: Container[str]
 ) -> list[Binding]:
     """For the invariants that a run's claims may be about, which are on no `guarded` effect."""
-    return [
-        binding
-        for binding in bindings(rules, obligations, False)
-        if binding.invariant.effect not in guarded and not is_from_guard(binding.invariant)
-    ]
+    found = []
+    for binding in bindings(rules, obligations, False):
+        if binding.invariant.effect not in guarded and not is_from_guard(binding.invariant):
+            found.append(binding)
+    return found
 
 
 def claim_evidence(
@@ -81,7 +81,9 @@ def _judged(
     # What a probe measures has happened already, so nothing refused it.
     if any(name not in rules.supplied for name in binding.inputs):
         own = len(rules.claims) - len(state.handlers)
-        refusing = [i for i in progress if i < own and progress[i].state is ClaimState.STABLE_FAIL]
+        for index, claim in progress.items():
+            if index < own and claim.state is ClaimState.STABLE_FAIL:
+                refusing.append(index)
     judged = Judged(values, evaluator.extras, accepted, refusing)
     if not isinstance(binding, InputBinding):
         # The probes' last samples need not be ones that were judged together.

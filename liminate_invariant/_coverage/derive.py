@@ -85,19 +85,25 @@ class DerivedGuard(Derived):
         """One agent reaches every tool, and a tool leads to those that must come after it."""
         used = {invariant["effect"] for invariant in self.invariants.values()}
         used = used.union(*self._before.values())
-        tools, agent = [tool for tool in self._before if tool in used], "agent"
+        tools = [tool for tool in self._before if tool in used]
+        agent = "agent"
         while agent in tools:
             agent = f"the {agent}"
-        edges = [(agent, tool, mode) for tool in tools for mode in modes]
-        edges += [(a, b, "DIRECT") for b in tools for a in sorted(self._before[b])]
+        edges = []
+        for tool in tools:
+            edges += [{"from": agent, "to": tool, "mode": mode} for mode in modes]
+        for tool in tools:
+            for earlier in sorted(self._before[tool]):
+                edges.append({"from": earlier, "to": tool, "mode": "DIRECT"})
         effects = [{"id": tool, "type": "effect", "repeatable": True} for tool in tools]
         return {
             "nodes": [{"id": agent, "type": "agent"}, *effects],
-            "edges": [{"from": a, "to": b, "mode": mode} for a, b, mode in edges],
+            "edges": edges,
         }
 
     def _add_tool(self, rule: ToolRule) -> None:
-        tool, prefix = rule.tool, f"{rule.tool}: "
+        tool = rule.tool
+        prefix = f"{tool}: "
         if rule.contract:
             self.add_claims(bind(rule.contract, (), utc_today()), tool, prefix)
         if rule.approval and rule.approval.contract:
@@ -134,7 +140,8 @@ class DerivedGuard(Derived):
 
 def derive_graph(effect: str, *, delegated: bool) -> Wire:
     agent = "agent" if effect != "agent" else "the agent"
-    modes = ("DELEGATED" if delegated else "DIRECT", "RETRY")
+    first_mode = "DELEGATED" if delegated else "DIRECT"
+    modes = (first_mode, "RETRY")
     return {
         "nodes": [{"id": agent, "type": "agent"}, {"id": effect, "type": "effect"}],
         "edges": [{"from": agent, "to": effect, "mode": mode} for mode in modes],
@@ -143,12 +150,15 @@ def derive_graph(effect: str, *, delegated: bool) -> Wire:
 
 def _of_claim(rules: Rules, index: int, effect: str, prefix: str, within: str = "") -> list[Wire]:
     """Bounds that together say what a claim says, or else a membership on its own truth."""
+    invariants = []
     try:
-        invariants, bounds = [], bounds_of(rules, index)
+        bounds = bounds_of(rules, index)
         if len(bounds) > _MAX_DERIVED:
             raise NotABound("it has too many parts")
         for bound in bounds:
-            field = computed_field(bound.field) if bound.operands else bound.field
+            field = bound.field
+            if bound.operands:
+                field = computed_field(field)
             form = {"field": within + field, **_form_of_bound(bound)}
             invariants.append(_checked(prefix + within + name_of(bound), effect, form))
     except NotABound:

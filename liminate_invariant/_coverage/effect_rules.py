@@ -85,7 +85,9 @@ def claim_on(invariant: Invariant, arguments: Arguments) -> Claim | None:
     Raises `BadArgument` if the invariant's field is missing or unusable.
     """
     if isinstance(invariant, Bound):
-        field, comparison, bound = invariant.field, invariant.comparison, invariant.value
+        field = invariant.field
+        comparison = invariant.comparison
+        bound = invariant.value
         amount = shown(amount_of(arguments, field))
         if invariant.scope == "cumulative":
             return None
@@ -94,7 +96,10 @@ def claim_on(invariant: Invariant, arguments: Arguments) -> Claim | None:
     if isinstance(invariant, Membership):
         value = _member(arguments, invariant.field, invariant.values)
         matches = sum(same(value, member) for member in invariant.values)
-        comparison, must = (">", "must") if invariant.comparison == "IN" else ("<=", "must not")
+        if invariant.comparison == "IN":
+            comparison, must = ">", "must"
+        else:
+            comparison, must = "<=", "must not"
         listed = json.dumps(invariant.values, ensure_ascii=False)[:300]
         complaint = f"{invariant.field} is {_quoted(value)}, but {must} be one of {listed}"
         return Claim(matches, comparison, 0, complaint)
@@ -160,10 +165,10 @@ class EffectRule(ToolRule):
             caps = [cap._replace(amount=max(cap.amount, ZERO)) for cap in caps]
         needs = {}
         for invariant in self.invariants:
+            if not isinstance(invariant, Order):
+                continue
             for meter, breach in weighed.needs.items():
-                if isinstance(invariant, Order) and breach.rule == after_text(
-                    invariant.before, None
-                ):
+                if breach.rule == after_text(invariant.before, None):
                     message = f"{breach.message.rstrip('.')} ({invariant.id})."
                     needs[meter] = Breach(rule=invariant.id, message=message)
         # An amount that cannot be read is a breach that `judge` gives already.
@@ -172,7 +177,8 @@ class EffectRule(ToolRule):
 
 def rule_for(effect: str, invariants: Iterable[Invariant]) -> EffectRule:
     own = tuple(one for one in invariants if one.effect == effect and not is_from_rules(one))
-    limits, after = [], []
+    limits = []
+    after = []
     for invariant in own:
         if isinstance(invariant, Bound):
             if invariant.scope == "cumulative" and not is_floor(invariant):
@@ -202,15 +208,16 @@ def _member(arguments: Arguments, field: str, members: Sequence[Any]) -> Any:
     if isinstance(value, list | dict) or (value is None and None not in members):
         raise BadArgument(f"{field} must be text, a number or a boolean")
     # Else "500" would slip past a ban on 500, and " cn" past one on "cn".
-    if members and not any(isinstance(m, str) == isinstance(value, str) for m in members):
+    if members and not any(isinstance(one, str) == isinstance(value, str) for one in members):
         raise BadArgument(f"{field} is not of the same kind as the listed values")
     if isinstance(value, str) and value != value.strip() and value not in members:
         raise BadArgument(f"{field} must not start or end with whitespace")
     if isinstance(value, str) and value not in members:
         for member in members:
-            exact = json.dumps(member, ensure_ascii=False)
-            if loose_form(value) == loose_form(member if isinstance(member, str) else exact):
-                raise BadArgument(f"{field} is {_quoted(value)}, which is spelled {exact}")
+            quoted = json.dumps(member, ensure_ascii=False)
+            spelling = member if isinstance(member, str) else quoted
+            if loose_form(value) == loose_form(spelling):
+                raise BadArgument(f"{field} is {_quoted(value)}, which is spelled {quoted}")
     return value
 
 

@@ -38,7 +38,8 @@ class EffectGuard(Guard):
 
     def __init__(self, obligations: Obligations, keep: Callable[[Findings], None]) -> None:
         super().__init__()
-        self._obligations, self._keep = obligations, keep
+        self._obligations = obligations
+        self._keep = keep
         self._state.entered_by = "coverage=tracker and any `with tracker.scope():` block"
         for node in obligations.graph.nodes:
             if node.type == "effect":
@@ -88,8 +89,11 @@ class EffectGuard(Guard):
 
     def slot(self, run_id: str) -> GuardSlot:
         """Make its part of a new run's state. A nested run shares the outer run's totals."""
-        unique, around = os.urandom(4).hex(), self._state.place()
-        session = around.session if around and around.in_run else f"effects:{run_id}:{unique}"
+        unique = os.urandom(4).hex()
+        session = f"effects:{run_id}:{unique}"
+        around = self._state.place()
+        if around and around.in_run:
+            session = around.session
         return GuardSlot(session, call_prefix=f"{unique}-", own_session=True)
 
     @contextmanager
@@ -105,7 +109,8 @@ class EffectGuard(Guard):
     def scope(self, unmet: list[Failure]) -> Iterator[None]:
         if self._state.place():
             raise InvariantError("A scope inside a run or another scope would escape its caps.")
-        name, ledger = f"scope:{os.urandom(8).hex()}", self._state.ledger
+        name = f"scope:{os.urandom(8).hex()}"
+        ledger = self._state.ledger
         calls = RunCalls(name, GuardSlot(name), (), log_values=False, listening=False)
         calls.begin_turn(0)
         try:
@@ -116,7 +121,8 @@ class EffectGuard(Guard):
             catch_up((self._state, name))
             ledger.free(name)
             called, _ = calls.drain()
-            findings = closing_findings(self._obligations, called.calls if called else (), name)
+            made = called.calls if called else []
+            findings = closing_findings(self._obligations, made, name)
             self._keep(findings)
             unmet += findings.failures
 
@@ -126,8 +132,10 @@ class EffectGuard(Guard):
         if call.cycle:
             witness = guard_witness(call.run_id, call.cycle)
         findings = call_findings(self._obligations, ended, witness)
-        keep = ended.run.on_findings if ended.run else None
-        (keep or self._keep)(findings)
+        if ended.run and ended.run.on_findings:
+            ended.run.on_findings(findings)
+        else:
+            self._keep(findings)
 
 
 class RunEffects(RunGuard):
@@ -156,9 +164,12 @@ class RunEffects(RunGuard):
             listening=listening,
             ledger=ledger,
         )
-        self._effects, self._store, self._keep = guard, store, keep
+        self._effects = guard
+        self._store = store
+        self._keep = keep
         self._unread: list[Findings] = []
-        self._calls.slot_name, self._calls.on_findings = "effects", self._take
+        self._calls.slot_name = "effects"
+        self._calls.on_findings = self._take
 
     @contextmanager
     def in_session(self) -> Iterator[None]:

@@ -40,9 +40,12 @@ def condition_of(invariant: Invariant, position: Position) -> str | None:
     """
     if isinstance(invariant, Bound):
         side = ("BELOW", "AT", "ABOVE")[position.offset + 1]
-        return f"MULTI_ACTION_{side}" if position.summed else f"{side}_THRESHOLD"
+        if position.summed:
+            return f"MULTI_ACTION_{side}"
+        return f"{side}_THRESHOLD"
     if isinstance(invariant, Membership):
-        return "MEMBER" if position.satisfies == (invariant.comparison == "IN") else "NON_MEMBER"
+        is_member = position.satisfies == (invariant.comparison == "IN")
+        return "MEMBER" if is_member else "NON_MEMBER"
     if isinstance(invariant, Cardinality):
         return {-1: "N_MINUS_1", 0: "N", 1: "N_PLUS_1"}.get(position.offset)
     return "A_BEFORE_B" if position.satisfies else "B_ONLY"
@@ -64,7 +67,9 @@ def guard_judge(digest: str) -> str:
 
 def judge_of(witness: str) -> str | None:
     head = witness.partition("/")[0]
-    return head if head.startswith(("contract:", "guard:")) else None
+    if head.startswith(("contract:", "guard:")):
+        return head
+    return None
 
 
 def guard_witness(run_id: str, cycle: int) -> str:
@@ -75,28 +80,29 @@ def guard_witness(run_id: str, cycle: int) -> str:
 def contract_of(witness: str) -> str | None:
     """The digest in a witness id that a run made."""
     head = witness.partition("/")[0]
-    return head.removeprefix("contract:") if head.startswith("contract:") else None
+    if head.startswith("contract:"):
+        return head.removeprefix("contract:")
+    return None
 
 
 class Obligations:
-    """It never changes, so it is shared without a lock."""
+    """The checks that a graph and its invariants call for. It never changes, so needs no lock."""
 
     def __init__(self, graph: Graph, invariants: list[Invariant]) -> None:
         self.graph = graph
         self.invariants = invariants
         report = resolve(self.request([]))
-        self.signatures = {i.invariant_id: i.invariant_signature for i in report.invariants}
-        self._retired = {
-            name: hashlib.sha256(f"retired {signature}".encode()).hexdigest()
-            for name, signature in self.signatures.items()
-        }
+        self.signatures = {one.invariant_id: one.invariant_signature for one in report.invariants}
+        self._retired: dict[str, str] = {}
+        for name, signature in self.signatures.items():
+            self._retired[name] = hashlib.sha256(f"retired {signature}".encode()).hexdigest()
         self.entrypoint = next(iter(report.entrypoints), "")
         self.by_id = {invariant.id: invariant for invariant in invariants}
         self.surfaces = {invariant.id: invariant.effect for invariant in invariants}
-        self.required = {(o.invariant_id, o.mode, o.condition) for o in report.obligations}
-        self.unreachable: dict[ObligationKey, str] = {
-            (o.invariant_id, o.mode, o.condition): o.reason for o in report.unreachable_obligations
-        }
+        self.required = {(one.invariant_id, one.mode, one.condition) for one in report.obligations}
+        self.unreachable: dict[ObligationKey, str] = {}
+        for one in report.unreachable_obligations:
+            self.unreachable[one.invariant_id, one.mode, one.condition] = one.reason
 
     def request(self, evidence: list[Evidence]) -> CoverageRequest:
         return CoverageRequest(graph=self.graph, invariants=self.invariants, evidence=evidence)
@@ -162,10 +168,8 @@ class Obligations:
         if key in self.unreachable:
             findings.drift.append(Drift(**where, reason=self.unreachable[key]))
             return
-        verdict = {
-            "invariant_signature": self.signatures[name],
-            "result": "PASS" if passed else "FAIL",
-        }
+        result = "PASS" if passed else "FAIL"
+        verdict = {"invariant_signature": self.signatures[name], "result": result}
         record = Evidence.model_validate(where | verdict)
         if record not in findings.evidence:
             findings.evidence.append(record)
@@ -200,7 +204,8 @@ class EvidenceStore:
                     self._stale[record] = None
                     if len(self._stale) > self._most_stale:
                         self._stale.popitem(last=False)
-            self._drift |= {(d.invariant_id, d.mode, d.condition): d for d in drift}
+            for one in drift:
+                self._drift[one.invariant_id, one.mode, one.condition] = one
 
     def use_judges(self, judges: Mapping[str, str]) -> None:
         """On these effects, count no evidence from any other text of the rules."""
@@ -242,12 +247,10 @@ class EvidenceStore:
 
     def evidence(self) -> list[Evidence]:
         with self._lock:
-            slots = [self._current[key] for key in sorted(self._current)]
-            kept = [
-                self._obligations.signed(record, self._judges.get(record.surface))
-                for witnesses in slots
-                for record in witnesses
-            ]
+            kept = []
+            for key in sorted(self._current):
+                for record in self._current[key]:
+                    kept.append(self._obligations.signed(record, self._judges.get(record.surface)))
             return [*kept, *self._stale]
 
     def drift(self) -> list[Drift]:

@@ -6,6 +6,7 @@ from liminate_coverage import Invariant
 
 from .._contract import Claim, Rules
 from .._guards.guard import Guard
+from .._guards.limits import Cap, Limit
 from .._guards.rules import ToolRule
 from .._guards.state import Ended
 from .._guards.tools import state_of
@@ -35,19 +36,24 @@ class GuardEvidence:
         keep: Callable[[Findings], None],
         leave_out: Callable[[list[SkippedRule]], None],
     ) -> None:
-        self._obligations, self._derived = obligations, derived
-        self._keep, self._leave_out = keep, leave_out
-        self.judges = {
-            tool: guard_judge(rule.digest) for tool, rule in state_of(guard).rules.items()
-        }
+        self._obligations = obligations
+        self._derived = derived
+        self._keep = keep
+        self._leave_out = leave_out
+        rules = state_of(guard).rules
+        self.judges = {tool: guard_judge(rule.digest) for tool, rule in rules.items()}
 
     def __call__(self, ended: Ended) -> None:
-        made, rule = ended.call, ended.rule
+        made = ended.call
+        rule = ended.rule
         if made.outcome == "unknown" or made.tool not in self.judges:
             return
-        where = f"{'audit' if ended.recorded else 'session'}/call:{made.id}"
         if made.run_id:
             where = guard_witness(made.run_id, made.cycle)
+        elif ended.recorded:
+            where = f"audit/call:{made.id}"
+        else:
+            where = f"session/call:{made.id}"
         witness = f"{self.judges[made.tool]}/{where}"[:200]
         sightings = [*self._of_orders(ended), *self._of_limits(ended)]
         sightings += self._of_claims(ended, rule)
@@ -60,7 +66,9 @@ class GuardEvidence:
 
     def _own(self, name: str, ended: Ended) -> Invariant | None:
         invariant = self._obligations.by_id.get(name)
-        return invariant if invariant and invariant.effect == ended.call.tool else None
+        if invariant and invariant.effect == ended.call.tool:
+            return invariant
+        return None
 
     def _of_orders(self, ended: Ended) -> Iterator[_Sighting]:
         for name, text in self._derived.orders.items():
@@ -72,7 +80,7 @@ class GuardEvidence:
     def _of_limits(self, ended: Ended) -> Iterator[_Sighting]:
         for name, limit in self._derived.limits.items():
             invariant = self._own(name, ended)
-            cap = next((cap for cap in ended.caps if cap.limit == limit), None)
+            cap = _cap_under(limit, ended)
             if invariant is None or cap is None or cap.most is None:
                 continue
             # To say whether a total is below or above a hidden cap would give the cap away.
@@ -92,7 +100,8 @@ class GuardEvidence:
 
     def _of_claims(self, ended: Ended, rule: ToolRule) -> Iterator[_Sighting]:
         """`rule` is the tool's own, or its `approve_if`."""
-        call, is_approval = ended.call, rule is not ended.rule
+        call = ended.call
+        is_approval = rule is not ended.rule
         broken = {breach.rule for breach in ended.breaches}
         if rule.contract is None or "contract" in broken:
             return
@@ -122,8 +131,11 @@ class GuardEvidence:
             if "facts" in broken and not sent.issuperset(binding.inputs):
                 continue
             sighting = binding.sight(judged)
-            if sighting is not None and (sighting[0].satisfies or not may_be_approved):
-                yield invariant, *sighting
+            if sighting is None:
+                continue
+            position, outcome = sighting
+            if position.satisfies or not may_be_approved:
+                yield invariant, position, outcome
 
     def _name_hidden(
         self, ended: Ended, rules: Rules, claims: list[Claim], *, is_approval: bool
@@ -139,9 +151,18 @@ class GuardEvidence:
         return is_total or invariant.id in self._derived.limits
 
 
+def _cap_under(limit: Limit, ended: Ended) -> Cap | None:
+    for cap in ended.caps:
+        if cap.limit == limit:
+            return cap
+    return None
+
+
 def _outcome(ended: Ended, rule: str, satisfies: bool) -> Outcome:
     """For a limit or an order, which refuses exactly what its invariant does."""
     breaches = [breach for breach in ended.breaches if breach.rule == rule]
     if not all(breach.judged for breach in breaches) or not (satisfies or breaches):
         return Outcome.UNCLEAR
-    return Outcome.ACCEPTED if ended.call.outcome == "succeeded" else Outcome.REFUSED
+    if ended.call.outcome == "succeeded":
+        return Outcome.ACCEPTED
+    return Outcome.REFUSED

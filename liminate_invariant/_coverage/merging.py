@@ -65,7 +65,10 @@ def todays_texts(
                 f"The evidence on {effect!r} comes from {len(candidates)} texts of the rules, and "
                 "nothing shows which is today's."
             )
-        texts.judges[effect] = candidates.pop() if len(candidates) == 1 else _UNKNOWN_TEXT
+        if len(candidates) == 1:
+            texts.judges[effect] = candidates.pop()
+        else:
+            texts.judges[effect] = _UNKNOWN_TEXT
     return texts
 
 

@@ -19,19 +19,27 @@ class Position(NamedTuple):
 
 
 def bound_position(comparison: str, value: Any, limit: Any, *, summed: bool = False) -> Position:
-    offset = 0 if value == limit else -1 if value < limit else 1
+    if value == limit:
+        offset = 0
+    elif value < limit:
+        offset = -1
+    else:
+        offset = 1
     return Position(_COMPARE[comparison](value, limit), offset, summed)
 
 
 def nearest_beyond(limit: float, offset: int) -> float:
     """The number next to a limit, on the side that `offset` gives. For 0, the limit itself."""
-    if offset == 0 or abs(limit) >= 2**52:
-        return int(limit) + offset if offset else limit
+    if offset == 0:
+        return limit
+    if abs(limit) >= 2**52:  # From here on, floats are at least 1 apart.
+        return int(limit) + offset
     return math.nextafter(limit, offset * math.inf)
 
 
 def member_position(comparison: str, value: Any, members: Iterable[Any]) -> Position:
-    return Position(any(same(value, member) for member in members) == (comparison == "IN"))
+    is_member = any(same(value, member) for member in members)
+    return Position(is_member == (comparison == "IN"))
 
 
 def count_position(count: int, at_most: int) -> Position:

@@ -3,10 +3,7 @@
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 
-from liminate_coverage import (
-    CoverageRequest,
-    Evidence,
-)
+from liminate_coverage import CoverageRequest, Evidence
 
 from .._contract import Rules
 from .._guards.guard import Guard

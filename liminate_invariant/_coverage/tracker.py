@@ -161,7 +161,9 @@ class CoverageTracker:
         if not derived.invariants:
             why = "".join(f" {rule.name}: {rule.reason}." for rule in derived.skipped[:10])
             raise OptionError(f"The guard has no contract, limit, order or approval.{why}")
-        graph = derived.graph([modes] if isinstance(modes, str) else list(modes))
+        if isinstance(modes, str):
+            modes = [modes]
+        graph = derived.graph(list(modes))
         tracker = cls(graph, derived.invariants.values())
         tracker_state(tracker).watch(guard, derived)
         return tracker
@@ -221,7 +223,9 @@ class CoverageTracker:
         Raises:
             CoverageError: A record is bad, or belongs to no obligation. None is then kept.
         """
-        records = [evidence] if isinstance(evidence, Evidence | Mapping) else list(evidence)
+        if isinstance(evidence, Evidence | Mapping):
+            evidence = [evidence]
+        records = list(evidence)
         spec = self._state.obligations
         accepted: list[Evidence] = []
         # The records of many runs may be more than one request can hold.
@@ -296,9 +300,8 @@ class CoverageTracker:
         self._state.guarded.add(surface)
         for one in self._state.obligations.invariants:
             if one.effect == surface and is_from_rules(one):
-                self._state.leave_out(
-                    [skipped(one.id, "tracker.effect cannot read it from a call")]
-                )
+                reason = "tracker.effect cannot read it from a call"
+                self._state.leave_out([skipped(one.id, reason)])
 
         def decorate(tool: Tool) -> Tool:
             return self._state.effects.wrap(

@@ -19,7 +19,8 @@ def dump_tracker(request: CoverageRequest) -> bytes:
 
 
 def load_tracker(data: bytes) -> CoverageRequest:
-    stored, version = read_json(data), 1
+    stored = read_json(data)
+    version = 1
     if isinstance(stored, Mapping):
         stored = dict(stored)
         version = stored.pop("format_version", 1)

@@ -69,11 +69,9 @@ class ValueFinder:
             return
         for index, claim in enumerate(rules.claims):
             fields = set(map(normalize_key, fields_read(rules, index)))
-            leaves = {
-                path: kind
-                for name in claim.inputs
-                for path, kind in _leaves((normalize_key(name),), rules.inputs[name])
-            }
+            leaves: dict[Path, Kind] = {}
+            for name in claim.inputs:
+                leaves.update(_leaves((normalize_key(name),), rules.inputs[name]))
             self.kinds |= leaves
             read = [path for path in leaves if fields.issuperset(path[1:])]
             self._readers.append(read)
@@ -93,19 +91,18 @@ class ValueFinder:
                 self._usual |= found
 
     def constants(self, path: Path) -> list[Any]:
-        """Those in the claims that read a value."""
-        found = [
-            {"true": True, "false": False}.get(literal, literal)
-            if isinstance(literal, str)
-            else (int(literal) if literal == int(literal) else float(literal))
-            for literal in self._literals.get(path, ())
-        ]
+        """The constants in the claims that read a value."""
+        found: list[Any] = []
+        for literal in self._literals.get(path, ()):
+            if isinstance(literal, str):
+                found.append({"true": True, "false": False}.get(literal, literal))
+            else:
+                found.append(as_plain_number(literal))
         return distinct(found)
 
     def candidates(self, path: Path, beside: Iterable[Any] = ()) -> list[Any]:
-        return _candidates(
-            self.kinds.get(path, Kind("any")), [*self.constants(path), *beside], utc_today()
-        )
+        kind = self.kinds.get(path, Kind("any"))
+        return _candidates(kind, [*self.constants(path), *beside], utc_today())
 
     def find(self, fixed: Mapping[Path, Any]) -> Values | None:
         """Values for all inputs. Only the parts that read a fixed value are searched again."""
@@ -148,12 +145,19 @@ class ValueFinder:
 
     def _search(self, part: _Part, fixed: Mapping[Path, Any]) -> Values | None:
         """A part's values, by backtracking. Small ones come first, to stay under limits."""
+
+        def reads_none_fixed(index: int) -> bool:
+            return fixed.keys().isdisjoint(self._readers[index])
+
         # The claims on the fixed values come first, so that a hopeless one ends the search at once.
-        claims = sorted(part.claims, key=lambda i: (not fixed.keys() & set(self._readers[i]), i))
-        read = [path for index in claims for path in self._readers[index]]
+        claims = sorted(part.claims, key=reads_none_fixed)
+        read: list[Path] = []
+        for index in claims:
+            read += self._readers[index]
         free = [path for path in dict.fromkeys([*read, *part.paths]) if path not in fixed]
         choices = [self.candidates(path, fixed.values()) for path in free]
-        values = {path: some[0] for path, some in zip(free, choices, strict=True)} | dict(fixed)
+        values = {path: some[0] for path, some in zip(free, choices, strict=True)}
+        values.update(fixed)
         # The first choices often hold, and all claims together are judged far sooner than each.
         if self._broken(values, claims) is None:
             return values
@@ -167,26 +171,34 @@ class ValueFinder:
             """None once all claims hold; else the values of which one would have to change."""
             if next(budget, None) is None:
                 raise NoCase("the search for values that the rules accept took too long")
-            if (broken := self._broken(values, due.get(depth, []))) is not None:
+            broken = self._broken(values, due.get(depth, []))
+            if broken is not None:
                 return set(self._readers[broken])
             if depth == len(free):
                 return None
-            path, blamed = free[depth], set()
+            path = free[depth]
+            blamed: set[Path] = set()
             for choice in choices[depth]:
                 values[path] = choice
-                if (found := conflict(depth + 1)) is None or path not in found:
+                found = conflict(depth + 1)
+                if found is None or path not in found:
                     return found
                 blamed |= found
             return blamed - {path}
 
-        return values if conflict(0) is None else None
+        if conflict(0) is None:
+            return values
+        return None
 
     def _broken(self, values: Values, claims: list[int]) -> int | None:
+        """The first of the claims that fails on these values, if any does."""
         if not claims or self._rules is None:
             return None
         read, extras = self._rules.read_answer(nested(values), typed=KEYS_ARE_KNOWN)
-        verdicts = zip(claims, self._rules.judge(read, claims, extras), strict=True)
-        return next((claim for claim, verdict in verdicts if not verdict.passed), None)
+        for claim, verdict in zip(claims, self._rules.judge(read, claims, extras), strict=True):
+            if not verdict.passed:
+                return claim
+        return None
 
 
 def _parts(rules: Rules) -> Iterator[_Part]:
@@ -221,10 +233,14 @@ def _leaves(path: Path, kind: Kind) -> Iterator[tuple[Path, Kind]]:
 
 
 def _candidates(kind: Kind, seen: list[Any], today: date) -> list[Any]:
-    near = (n + step for n in seen if type(n) in (int, float) for step in (0, 1, -1))
-    numbers = sorted({0, 1, 10**6, *near}, key=lambda n: (n < 0, abs(n)))
-    texts = [*(text for text in seen if isinstance(text, str | bool)), MADE_UP, True, False]
-    days = [(today + timedelta(n)).isoformat() for n in (0, 1, -1, 400, -400)]
+    near = {0, 1, 10**6}
+    for constant in seen:
+        if type(constant) in (int, float):
+            near.update(constant + step for step in (0, 1, -1))
+    numbers = sorted(near, key=lambda number: (number < 0, abs(number)))
+    texts = [text for text in seen if isinstance(text, str | bool)]
+    texts += [MADE_UP, True, False]
+    days = [(today + timedelta(offset)).isoformat() for offset in (0, 1, -1, 400, -400)]
     found: list[Any]
     match kind.shape:
         case "number":
@@ -241,11 +257,24 @@ def _candidates(kind: Kind, seen: list[Any], today: date) -> list[Any]:
             found = [dict(zip(kind.fields, row, strict=True)) for row in rows]
         case "list":
             items = _candidates(kind.item, seen, today)
-            lengths = [1, *(n for n in numbers if type(n) is int and 1 < n <= _MAX_ITEMS)]
-            found = [[item] * length for length in lengths for item in items] + [[], items]
+            found = []
+            for length in numbers:
+                if type(length) is int and 1 <= length <= _MAX_ITEMS:
+                    found += [[item] * length for item in items]
+            found += [[], items]
         case _:
             found = [*numbers, *texts]
-    return distinct(found) + [None] * kind.optional
+    found = distinct(found)
+    if kind.optional:
+        found.append(None)
+    return found
+
+
+def as_plain_number(number: Any) -> float:
+    """An `int` if the number is whole, and otherwise a `float`."""
+    if number == int(number):
+        return int(number)
+    return float(number)
 
 
 def distinct(values: list[Any]) -> list[Any]:

@@ -385,16 +385,16 @@ class Auditor:
     def _weighed(self, decision: Decision, index: int) -> list[Breach]:
         """The limits and `after`s that a call breaks, or may have broken for all that is known."""
         found = list(decision.breaches)
-        for meter, breach in decision.needs.items():
+        for meter, unmet in decision.needs.items():
             if not self._totals[meter]:
-                message = breach.message
+                message = unmet.message
                 doubt = self._doubts.get(meter)
                 if doubt:
                     message += f" One was made, but its outcome is unknown. {doubt}"
-                found.append(Breach(rule=breach.rule, message=message))
+                found.append(Breach(rule=unmet.rule, message=message))
             elif self._opened.get(meter, -1) > index:
                 why = "One did, but the two were made at once, so their order is not known."
-                found.append(unjudged(breach.rule, f"{breach.message} {why}"))
+                found.append(unjudged(unmet.rule, f"{unmet.message} {why}"))
         for cap in decision.caps:
             breach = cap.breach(self._totals[cap.meter])
             if breach is None:

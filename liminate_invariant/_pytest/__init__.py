@@ -23,11 +23,13 @@ def pytest_configure(config: pytest.Config) -> None:
     )
 
 
-# Not at configuration, which `--help` does too. Before xdist, so that bad input starts no worker.
+# Configuration would be too early, since `--help` does that too. This hook runs before xdist's, so
+# that bad input starts no worker.
 @pytest.hookimpl(tryfirst=True)
 def pytest_sessionstart(session: pytest.Session) -> None:
     config = session.config
-    if (settings := read_settings(config)) is not None:
+    settings = read_settings(config)
+    if settings is not None:
         from .session import start
 
         config.stash[_TRACKER] = start(config, settings)

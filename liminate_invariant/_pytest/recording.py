@@ -26,7 +26,9 @@ _LEFT_OUT = "invariant_left_out"
 
 def findings_on(report: pytest.TestReport) -> Findings:
     sent = getattr(report, _ATTRIBUTE, None)
-    return Findings() if sent is None else _WIRE.validate_json(sent)
+    if sent is None:
+        return Findings()
+    return _WIRE.validate_json(sent)
 
 
 def left_out_on(report: pytest.TestReport) -> list[SkippedRule]:
@@ -45,7 +47,7 @@ class _Attempt:
     @property
     def passed(self) -> bool:
         ran = any(report.when == "call" for report in self.reports)
-        return ran and all(r.passed and not hasattr(r, "wasxfail") for r in self.reports)
+        return ran and all(one.passed and not hasattr(one, "wasxfail") for one in self.reports)
 
     @property
     def skipped(self) -> bool:
@@ -67,26 +69,29 @@ class EvidenceRecorder:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        attempt = item.stash[_ATTEMPT] = _Attempt(EvidenceStore(self._obligations))
+        attempt = _Attempt(EvidenceStore(self._obligations))
+        item.stash[_ATTEMPT] = attempt
         self._state.store = attempt.store
         yield
-        # After the fixtures, which may add a marker, and after other plugins have set up.
+        # Markers are read last, since a fixture or another plugin may add one.
         try:
             attempt.marked = marked_obligations(item, self._obligations)
         except _BadMarker as error:
             message = inert(f"@pytest.mark.{_MARKER}: {error}")
             raise pytest.fail.Exception(message, pytrace=False) from None
 
-    # Outermost, to see an outcome as xfail and other plugins leave it.
+    # This wrapper is the outermost, to see an outcome as xfail and other plugins leave it.
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if (attempt := item.stash.get(_ATTEMPT, None)) is None:
+        attempt = item.stash.get(_ATTEMPT, None)
+        if attempt is None:
             return report
         attempt.reports.append(report)
-        attempt.body_failed |= call.when == "call" and report.failed and call.excinfo is not None
+        if call.when == "call" and report.failed and call.excinfo is not None:
+            attempt.body_failed = True
         if call.when == "teardown":
             self._state.store = self._own_store
             del item.stash[_ATTEMPT]
@@ -111,14 +116,17 @@ class EvidenceRecorder:
             item.stash[_EARLIER] = Findings(failures, findings.drift)
 
     def _findings(self, attempt: _Attempt, test_id: str) -> Findings:
-        witness, passed = _witness(test_id), attempt.passed
-        kept = (record for record in attempt.store.evidence() if passed or record.result == "FAIL")
-        findings = Findings(
-            list(dict.fromkeys(_credited(record, test_id) for record in kept)),
-            [drift.model_copy(update={"witness_id": witness}) for drift in attempt.store.drift()],
-        )
-        for key in attempt.marked if passed or attempt.body_failed else ():
-            self._obligations.note(findings, key, passed=passed, witness=witness)
+        witness = _witness(test_id)
+        passed = attempt.passed
+        evidence = []
+        for record in attempt.store.evidence():
+            if passed or record.result == "FAIL":
+                evidence.append(_credited(record, test_id))
+        drift = [one.model_copy(update={"witness_id": witness}) for one in attempt.store.drift()]
+        findings = Findings(list(dict.fromkeys(evidence)), drift)
+        if passed or attempt.body_failed:
+            for key in attempt.marked:
+                self._obligations.note(findings, key, passed=passed, witness=witness)
         return findings
 
 
@@ -132,7 +140,8 @@ def _credited(record: Evidence, test_id: str) -> Evidence:
 def _witness(test_id: str) -> str:
     """The id; or, if that is too long, its start and a digest that keeps it apart from others."""
     encoded = test_id.encode(errors="backslashreplace")
-    if len(text := encoded.decode()) <= _MAX_WITNESS:
+    text = encoded.decode()
+    if len(text) <= _MAX_WITNESS:
         return text
     tail = f"...{hashlib.sha256(encoded).hexdigest()[:12]}"
     return text[: _MAX_WITNESS - len(tail)] + tail
@@ -177,6 +186,7 @@ def _required(key: ObligationKey, obligations: Obligations) -> ObligationKey:
 
 
 def _one_of(what: str, word: str, choices: Iterable[str]) -> None:
-    if word not in (known := sorted(set(choices))):
+    known = sorted(set(choices))
+    if word not in known:
         hint = did_you_mean(word, known) or f" Use one of {', '.join(map(repr, known))}."
         raise _BadMarker(f"there is no {what} {word!r}.{hint}")

@@ -30,21 +30,26 @@ from .settings import OptionValue, PluginSettings
 
 
 def start(config: pytest.Config, settings: PluginSettings) -> CoverageTracker:
-    spec, save = settings.spec, settings.save
+    spec = settings.spec
+    save = settings.save
     measure = settings.measure and not config.getoption("collectonly")
     judge = measure and not hasattr(config, "workerinput")  # An xdist worker only records.
     try:
-        tracker, earlier = _from_file(spec) if _is_file(spec) else _from_module(spec)
+        inputs = []
+        if _is_file(spec):
+            tracker, earlier = _from_file(spec)
+            inputs.append(spec.path)
+        else:
+            tracker, earlier = _from_module(spec)
         if judge and save:
-            check_writable(save.path, keep=[spec.path] if _is_file(spec) else [])
+            check_writable(save.path, keep=inputs)
     except InputError as error:
         raise pytest.UsageError(inert(str(error))) from None
     if measure:
         config.pluginmanager.register(EvidenceRecorder(tracker), "invariant-cov-recorder")
     if judge:
-        config.pluginmanager.register(
-            CoverageGate(tracker, settings, earlier), "invariant-cov-gate"
-        )
+        gate = CoverageGate(tracker, settings, earlier)
+        config.pluginmanager.register(gate, "invariant-cov-gate")
     return tracker
 
 
@@ -59,8 +64,10 @@ def _from_file(spec: OptionValue) -> tuple[CoverageTracker, int]:
     try:
         request, orphans = load_request(spec.path, (), MAX_BYTES, drop=True)
     except InputError as error:
-        hint = "" if spec.path.suffix == ".json" else "\nhint: name a tracker as MODULE:NAME."
-        raise InputError(f"{spec.name}: {error}{hint}") from None
+        message = f"{spec.name}: {error}"
+        if spec.path.suffix != ".json":
+            message += "\nhint: name a tracker as MODULE:NAME."
+        raise InputError(message) from None
     return CoverageTracker(request.graph, request.invariants), len(request.evidence) + orphans
 
 
@@ -68,7 +75,8 @@ def _from_module(spec: OptionValue) -> tuple[CoverageTracker, int]:
     if str(spec.folder) not in sys.path:
         sys.path.insert(0, str(spec.folder))
     by_path = spec.text.rpartition(":")[0].endswith(".py")
-    found = load_object(spec.name, str(spec.path) if by_path else spec.text)
+    target = str(spec.path) if by_path else spec.text
+    found = load_object(spec.name, target)
     if not isinstance(found, CoverageTracker):
         kind = type(found).__name__
         raise InputError(f"{spec.name}: {spec.text} is of type {kind}, not a CoverageTracker.")
@@ -80,13 +88,16 @@ _by_witness = attrgetter("witness_id")
 
 
 def _version_of(path: Path) -> tuple[int, int] | None:
-    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.is_file() else None
+    if not path.is_file():
+        return None
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns
 
 
 class CoverageGate:
     def __init__(self, tracker: CoverageTracker, settings: PluginSettings, earlier: int) -> None:
         request = tracker.request()
-        # A tracker of its own, so that nothing counts but what a test's report has brought.
+        # The total is kept apart, so that nothing counts but what a test's report has brought.
         self._total = CoverageTracker(request.graph, request.invariants)
         self._own_texts = list(tracker_state(tracker).judges.items())
         """Each effect, with the text of the rules that the tracker was made from."""
@@ -96,7 +107,9 @@ class CoverageGate:
         self._drift: list[Drift] = []
         self._doubts: list[str] = []
         self._cut_short = False
-        self._file_at_start = settings.save and _version_of(settings.save.path)
+        self._file_at_start: tuple[int, int] | None = None
+        if settings.save:
+            self._file_at_start = _version_of(settings.save.path)
         self._verdicts: list[tuple[str, bool]] = []
         """The closing lines, each with whether it is good news."""
 
@@ -112,7 +125,8 @@ class CoverageGate:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, error: object) -> None:
-        self._cut_short |= error is not None
+        if error is not None:
+            self._cut_short = True
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         # Sorted, so that which witnesses are kept does not depend on the order of the tests.
@@ -138,7 +152,8 @@ class CoverageGate:
             terminalreporter.line(line, green=good, red=not good)
 
     def _save(self) -> None:
-        if (save := self._settings.save) is None:
+        save = self._settings.save
+        if save is None:
             return
         try:
             with lock_for(save.path):
@@ -161,11 +176,16 @@ class CoverageGate:
         return self._total
 
     def _judge(self, *, finished: bool) -> None:
-        if (threshold := self._settings.fail_under) is None:
+        threshold = self._settings.fail_under
+        if threshold is None:
             return
-        why = shortfall(self._total.report(), threshold) if finished else "the run was cut short"
+        why: str | None
         if self._doubts:  # A failing record may be among those that do not count.
             why = "the tests use several texts of the rules"
+        elif finished:
+            why = shortfall(self._total.report(), threshold)
+        else:
+            why = "the run was cut short"
         outcome = f"not met: {why}" if why else "met"
         self._verdicts.append((f"The threshold of {threshold:g} is {outcome}.", not why))
 
@@ -176,9 +196,8 @@ class CoverageGate:
         if self._earlier:
             notes.append(f"Not counted: {count(self._earlier, 'record')} from before this session.")
         if not self._evidence:
-            notes.append(
-                inert(f"No test gave evidence to the tracker of {self._settings.spec.text}.")
-            )
+            spec = self._settings.spec.text
+            notes.append(inert(f"No test gave evidence to the tracker of {spec}."))
         return notes
 
 

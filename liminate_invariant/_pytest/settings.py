@@ -26,7 +26,9 @@ class OptionValue(NamedTuple):
     @property
     def path(self) -> Path:
         # A shell leaves the tilde of `--option=~/file` alone.
-        return self.folder / (Path.home() / self.text[2:] if self.text[:2] == "~/" else self.text)
+        if self.text.startswith("~/"):
+            return self.folder / Path.home() / self.text.removeprefix("~/")
+        return self.folder / self.text
 
 
 class PluginSettings(NamedTuple):
@@ -54,11 +56,15 @@ def add_options(parser: pytest.Parser) -> None:
 
 def read_settings(config: pytest.Config) -> PluginSettings | None:
     """None if the plugin is not asked for."""
-    spec, threshold, save = (_value_of(config, key) for key in _OPTIONS)
+    spec = _value_of(config, "invariant_cov")
+    threshold = _value_of(config, "invariant_cov_fail_under")
+    save = _value_of(config, "invariant_cov_save")
     measure = not config.getoption("no_invariant_cov")
     if spec is not None:
-        return PluginSettings(spec, _ratio(threshold) if threshold else None, save, measure)
-    if measure and (stray := threshold or save):
+        fail_under = _ratio(threshold) if threshold else None
+        return PluginSettings(spec, fail_under, save, measure)
+    stray = threshold or save
+    if measure and stray:
         raise pytest.UsageError(f"{stray.name} needs --invariant-cov=SPEC, or invariant_cov.")
     return None
 
@@ -68,13 +74,17 @@ def _flag(key: str) -> str:
 
 
 def _value_of(config: pytest.Config, key: str) -> OptionValue | None:
-    name, typed, folder = _flag(key), config.getoption(key) or [None], config.invocation_params.dir
+    name = _flag(key)
+    typed = config.getoption(key) or [None]
+    folder = config.invocation_params.dir
     # With pytest-cov such flags add up, so keeping only the last would drop a gate unnoticed.
     if key == "invariant_cov" and len(set(typed)) > 1:
         raise pytest.UsageError(f"{name} takes one tracker. Run pytest once for each.")
     value = typed[-1]
     if value is None:
-        name, folder = key, config.inipath.parent if config.inipath else folder
+        name = key
+        if config.inipath:
+            folder = config.inipath.parent
         try:
             value = config.getini(key)
         except (TypeError, ValueError, pytest.UsageError) as error:
@@ -82,12 +92,15 @@ def _value_of(config: pytest.Config, key: str) -> OptionValue | None:
             raise pytest.UsageError(f"{key} {demand}: {error}") from None
     if value == "":  # As from a variable that CI has not set, which must not switch the gate off.
         raise pytest.UsageError(f"{name} is empty.")
-    return None if value is None else OptionValue(name, str(value), folder)
+    if value is None:
+        return None
+    return OptionValue(name, str(value), folder)
 
 
 def _ratio(given: OptionValue) -> float:
     try:
-        if 0 <= (ratio := float(given.text)) <= 1:
+        ratio = float(given.text)
+        if 0 <= ratio <= 1:
             return ratio
     except ValueError:
         pass
