@@ -165,7 +165,8 @@ def fields_of(value: Any) -> Fields:
         return fields
     if not hasattr(value, "__dict__"):
         raise ValueError(f"{kind_of(value)} stands where an object should")
-    return vars(value)
+    attributes: Fields = vars(value)
+    return attributes
 
 
 def parts_of(content: Any) -> list[Fields]:
