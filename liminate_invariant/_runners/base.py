@@ -17,15 +17,16 @@ from .results import Run, Test
 
 MAX_SELECTED = 200
 _TRACES = 20
-# What runners list in place of the tests of a file or package that they could not run.
+# Runners list these in place of the tests of a file or package that they could not run.
 _STAND_INS = re.compile(r"TestMain|initializationError|.*\[(?:build|setup) failed\]")
 # Parts of an id that differ in each run: an address, a random UUID, a temporary name, the time.
 _FLEETING = re.compile(
     r"(?<= at )0x[0-9a-fA-F]{6,}|\b[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}"
     r"|(?<=[/\\]tmp)[a-z0-9_]{8}(?![a-z0-9_])|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d\.\d{3,}"
 )
-# What stands in brackets, and a word that is a number, a time or a hexadecimal id.
+# A parameter is what stands in brackets, or a word that is a number, a time or a hexadecimal id.
 _PARAMETERS = re.compile(r"\[.*\]|\b(?=[\w.:-]*\d)[0-9a-f][0-9a-fTZ.:-]*\b")
+_COVERAGE_TABLE = re.compile(r"[-_]{3} coverage: |% Stmts")
 _COVERAGE = re.compile(
     r"(?i)coverage failure|required test coverage|coverage threshold|coverage for"
 )
@@ -145,11 +146,10 @@ class Runner:
     # Its reports
 
     def read(self, results: Results, command: Command) -> Run:
-        report, output = results.report, uncoloured(results.finished.stdout)
+        report = results.report
+        output = uncoloured(results.finished.stdout)
         run = Run(runner=self.name, stopped=self.stopped_early(results, command))
-        run.coverage = bool(
-            re.search(r"[-_]{3} coverage: |% Stmts", output) or _COVERAGE.search(output)
-        )
+        run.coverage = bool(_COVERAGE_TABLE.search(output) or _COVERAGE.search(output))
         files: dict[str, str] = {}
         alike: Counter[str] = Counter()
         traced: set[str] = set()
@@ -158,7 +158,8 @@ class Runner:
             if where not in files:
                 files[where] = self.file_of(case, command)
             key = command.plain(case.id)
-            if (steady := _FLEETING.sub("...", key)) != key:
+            steady = _FLEETING.sub("...", key)
+            if steady != key:
                 alike[steady] += 1
                 key = f"{steady} #{alike[steady]}"
             test = run.tests[key] = self.test_of(case, files[where], command)
@@ -184,7 +185,9 @@ class Runner:
         return False
 
     def file_of(self, case: Case, command: Command) -> str:
-        return command.find(case.file or (case.name if CODE.match(case.name) else ""))
+        if not case.file and CODE.match(case.name):
+            return command.find(case.name)
+        return command.find(case.file)
 
     def test_of(self, case: Case, file: str, command: Command) -> Test:
         test = Test(command.plain(case.name), file, why=command.plain(case.message))

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -18,6 +17,7 @@ from .reports.cargo_text import BUILD, MAIN, WHOLE
 from .reports.junit_xml import Case
 from .reports.running import Results
 from .results import Run, Test
+from .tables import items, toml
 
 _OPTIONS = '--no-fail-fast --message-format=json-render-diagnostics "$@" > "$0" 2>&1'
 # Any other value would change the lines that are read.
@@ -38,18 +38,21 @@ class Cargo(Runner):
     def commands(self, project: Project) -> list[Tool]:
         if not project.has("Cargo.toml"):
             return []
-        scope = "--workspace " if "workspace" in _manifest(project.text("Cargo.toml")) else ""
+        scope = "--workspace " if "workspace" in toml(project.text("Cargo.toml")) else ""
         return [Tool("cargo", ["sh", "-c", f"cargo test {scope}{_OPTIONS}", "{report}"])]
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return bool(re.search(r"\bcargo (?:\+\S+ )?(?:test|nextest)\b", " ".join(argv)))
 
     def source(self, project: Project) -> list[str]:
-        patterns, tests, roots = [], [], set()
+        patterns: list[str] = []
+        tests: list[str] = []
+        roots = set()
         for path in project.files:
             if posixpath.basename(path) != "Cargo.toml":
                 continue
-            crate, manifest = parents(path)[-1], _manifest(project.text(path))
+            crate = parents(path)[-1]
+            manifest = toml(project.text(path))
             named = [beside(path, one) for one in _paths(manifest, "lib", "bin")]
             folders = sorted({f"{crate}src/", *(parents(one)[-1] for one in named)})
             patterns += [f"{literal(folder)}**/*.rs" for folder in folders]
@@ -82,7 +85,8 @@ class Cargo(Runner):
         name = posixpath.basename(path)
         if name != "Cargo.toml":
             return name == "Cargo.lock"
-        before, after = (_manifest(content.decode(errors="replace")) for content in (old, new))
+        before = toml(old.decode(errors="replace"))
+        after = toml(new.decode(errors="replace"))
         return _dependencies(before) != _dependencies(after)
 
     def prepared(self, command: Command) -> Command:
@@ -118,7 +122,8 @@ class Cargo(Runner):
     def test_of(self, case: Case, file: str, command: Command) -> Test:
         test = super().test_of(case, file, command)
         test.whole = case.name in (BUILD, WHOLE)
-        if case.name == BUILD and (faulty := _FAULTY_FILE.search(case.trace)):
+        faulty = _FAULTY_FILE.search(case.trace)
+        if case.name == BUILD and faulty:
             test.file = _in_workspace(faulty[1], command)
         elif not file:
             test.file = _in_workspace(case.file, command)
@@ -135,17 +140,9 @@ class Cargo(Runner):
         return test.whole or test.name == MAIN
 
 
-def _manifest(text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except ValueError:
-        return {}
-
-
 def _paths(manifest: dict[str, Any], *kinds: str) -> Iterator[str]:
     for kind in kinds:
-        given = manifest.get(kind)
-        for target in given if isinstance(given, list) else [given]:
+        for target in items(manifest.get(kind)):
             if isinstance(target, dict) and isinstance(target.get("path"), str):
                 yield target["path"]
 
@@ -156,8 +153,10 @@ def _dependencies(table: dict[str, Any]) -> dict[str, Any]:
     for key, value in table.items():
         if key.endswith("dependencies") or key in ("patch", "replace", "features"):
             found[key] = value
-        elif isinstance(value, dict) and (inner := _dependencies(value)):
-            found[key] = inner
+        elif isinstance(value, dict):
+            inner = _dependencies(value)
+            if inner:
+                found[key] = inner
     return found
 
 
@@ -203,6 +202,8 @@ def _give_files(run: Run, command: Command) -> None:
             names = tuple(test.name.replace("r#", "").split("::")[:-1])
             test.file = file_of(names, root, posixpath.dirname(root))
         # With its file in its id, a test in a new file cannot pose as the old one of that name.
-        file = "" if test.file == root else f"{test.file.removeprefix(command.prefix)}::"
-        tests[key.replace("::", f"::{file}", 1)] = test
+        if test.file != root:
+            file = test.file.removeprefix(command.prefix)
+            key = key.replace("::", f"::{file}::", 1)
+        tests[key] = test
     run.tests = tests

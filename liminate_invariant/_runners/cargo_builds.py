@@ -20,7 +20,8 @@ _OWN_INPUT = re.compile(r"^(?![/#]|\w:)(.+):$", re.MULTILINE)
 def workspace_of(command: Command) -> Path | None:
     """None if the command's folder lies in no crate."""
     folders = [command.folder, *command.folder.parents]
-    crates = [f for f in folders if f.is_relative_to(command.root) and (f / "Cargo.toml").is_file()]
+    inside = [folder for folder in folders if folder.is_relative_to(command.root)]
+    crates = [folder for folder in inside if (folder / "Cargo.toml").is_file()]
     for folder in crates:
         if re.search(r"^\s*\[workspace[\].]", text_of(folder / "Cargo.toml"), re.MULTILINE):
             return folder
@@ -58,18 +59,15 @@ def forget_stale_builds(command: Command, workspace: Path) -> None:
 
 def _build_folder(command: Command, workspace: Path) -> Path:
     home = command.variable("CARGO_HOME") or os.path.expanduser("~/.cargo")
-    homes = [*(f / ".cargo" for f in (command.folder, *command.folder.parents)), Path(home)]
-    variables = {
-        "build-dir": command.variable("CARGO_BUILD_BUILD_DIR"),
-        "target-dir": command.variable("CARGO_TARGET_DIR")
-        or command.variable("CARGO_BUILD_TARGET_DIR"),
-    }
+    homes = [folder / ".cargo" for folder in (command.folder, *command.folder.parents)]
+    homes.append(Path(home))
+    target = command.variable("CARGO_TARGET_DIR") or command.variable("CARGO_BUILD_TARGET_DIR")
+    variables = {"build-dir": command.variable("CARGO_BUILD_BUILD_DIR"), "target-dir": target}
     for key, given in variables.items():
         if given:
             return command.folder / given
         for folder in homes:
             with contextlib.suppress(ValueError, LookupError, TypeError):
-                return folder.parent / str(
-                    tomllib.loads(text_of(folder / "config.toml"))["build"][key]
-                )
+                settings = tomllib.loads(text_of(folder / "config.toml"))
+                return folder.parent / str(settings["build"][key])
     return workspace / "target"

@@ -44,7 +44,8 @@ class Command:
         A runner's paths start at its own root, which may be near the folder or an argument.
         """
         path = self.plain(path).removeprefix(f"{self.origin}/{self.prefix}")
-        for start in (self.prefix, "", *(f"{self.prefix}{word}/" for word in self.argv[1:])):
+        named = [f"{self.prefix}{word}/" for word in self.argv[1:]]
+        for start in (self.prefix, "", *named):
             near = posixpath.normpath(start + path)
             if path and not near.startswith(("/", "../")) and os.path.isfile(self.root / near):
                 return near

@@ -50,8 +50,11 @@ class Go(Runner):
         return bool(re.search(r"\bgo test\b|\bgotestsum\b", " ".join(argv)))
 
     def source(self, project: Project) -> list[str]:
-        code = [p for p in project.files if p.endswith(".go") and not p.endswith("_test.go")]
-        code = [path for path in code if "/vendor/" not in f"/{path}"]
+        code = []
+        for path in project.files:
+            is_own = not path.endswith("_test.go") and "/vendor/" not in f"/{path}"
+            if path.endswith(".go") and is_own:
+                code.append(path)
         packages = {parents(path)[-1] for path in code}
         patterns = ["*.go"]
         for suffix in _BUILT_WITH_GO:
@@ -113,7 +116,8 @@ class Go(Runner):
         _give_files(run, command.root)
         # An older Go leaves a package that does not compile out of the report.
         output = uncoloured(results.finished.stdout)
-        if results.finished.returncode and (errors := _GO_ERRORS.search(output)):
+        errors = _GO_ERRORS.search(output)
+        if results.finished.returncode and errors:
             why = command.plain(excerpt(errors[1].strip(), 1_500))
             run.tests["(Go packages)"] = Test("(Go packages)", failures=1, whole=True, why=why)
         return run
@@ -138,7 +142,8 @@ def _measured(command: Command) -> dict[str, str]:
         if not path.endswith(".go") or not (command.root / path).is_file():
             continue
         for folder in reversed(parents(path)):
-            if named := _MODULE.search(text_of(command.root / folder / "go.mod")):
+            named = _MODULE.search(text_of(command.root / folder / "go.mod"))
+            if named:
                 files[f"{named[1]}/{path.removeprefix(folder)}"] = path
                 break
     return files
@@ -159,7 +164,8 @@ def _all_flags(command: Command) -> str:
 def _is_left_out_of_workspace(module: Path) -> bool:
     """Whether a go.work above this module omits it. Go then tests it only with GOWORK=off."""
     for folder in module.parents:
-        if text := text_of(folder / "go.work"):
+        text = text_of(folder / "go.work")
+        if text:
             words = re.findall(r'[^\s"()]+', re.sub(r"//.*|.*=>.*", "", text))
             return all(Path(os.path.normpath(folder / word)) != module for word in words)
     return False
@@ -201,19 +207,20 @@ def _give_files(run: Run, root: Path) -> None:
     """Go names only a test's package, so its file is the one there that declares it."""
     modules: dict[str, Path] = {}
     for module in modules_in(root, "go.mod"):
-        if named := _MODULE.search(text_of(module / "go.mod")):
+        named = _MODULE.search(text_of(module / "go.mod"))
+        if named:
             modules.setdefault(named[1], module)
     packages: dict[str, list[Test]] = {}
     for key, test in run.tests.items():
         packages.setdefault(key.partition("::")[0], []).append(test)
     for package, tests in packages.items():
-        if (folder := _folder_of(package, modules)) is None:
+        folder = _folder_of(package, modules)
+        if folder is None:
             continue
-        declared = {
-            name: file.name
-            for file in sorted(folder.glob("*_test.go"))
-            for name in _TEST.findall(text_of(file))
-        }
+        declared = {}
+        for file in sorted(folder.glob("*_test.go")):
+            for name in _TEST.findall(text_of(file)):
+                declared[name] = file.name
         for test in tests:
             if test.whole:
                 # A file with tests of its own is named through those, so a helper comes first.
@@ -227,6 +234,7 @@ def _give_files(run: Run, root: Path) -> None:
 
 def _folder_of(package: str, modules: dict[str, Path]) -> Path | None:
     for start in reversed(parents(f"{package}/-")):
-        if module := modules.get(start.removesuffix("/")):
+        module = modules.get(start.removesuffix("/"))
+        if module:
             return module / package[len(start) :]
     return None

@@ -60,8 +60,11 @@ def unrun_in(folder: Path, root: Path, files: Mapping[str, str]) -> dict[str, li
         if not is_listed and _FUNCTION.search(text_of(root / path)):
             continue
         source = (root / path).read_bytes().split(b"\n")
-        missed = [block for block, count in counts[name].items() if not count]
-        unrun[path] = sorted({line for block in missed for line in _code_lines(block, source)})
+        missed: set[int] = set()
+        for block, count in counts[name].items():
+            if not count:
+                missed.update(_code_lines(block, source))
+        unrun[path] = sorted(missed)
     return unrun
 
 

@@ -1,5 +1,6 @@
 """What JavaScript's test runners have in common."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -105,12 +106,17 @@ class JavaScriptRunner(Runner):
             name = (parsed(project.read(f"{folder}package.json")) or {}).get("name")
             if isinstance(name, str):
                 by_name = rf"""['"]{re.escape(name)}['"/]"""
-                return Package(folder, by_name if self._a_test_has(by_name, project) else None)
+                if self._a_test_has(by_name, project):
+                    return Package(folder, by_name)
+                return Package(folder, None)
         return Package("", None)
 
     def _a_test_has(self, pattern: str, project: Project) -> bool:
-        tests = (p for p in project.files if p.endswith(self.suffixes) and TEST_PATH.search(p))
-        return any(re.search(pattern, project.text(path)) for path in tests)
+        for path in project.files:
+            is_test = path.endswith(self.suffixes) and TEST_PATH.search(path)
+            if is_test and re.search(pattern, project.text(path)):
+                return True
+        return False
 
     def with_new_packaging(self, path: str, old: bytes, new: bytes) -> bytes:
         # A package among the tests is a helper or a fixture, so its entry points must stay as they
@@ -161,13 +167,15 @@ class JavaScriptRunner(Runner):
 
     def read(self, results: Results, command: Command) -> Run:
         groups = namesakes(results.report.cases)
-        cases = [case for group in groups for case in ranked(group)]
+        cases = []
+        for group in groups:
+            cases += ranked(group)
         report = replace(results.report, cases=cases)
         run = super().read(replace(results, report=report), command)
         # The tests of a run are in the order of its cases, and then come the unloaded files.
         tests = iter(run.tests.values())
         for group in groups:
-            alike = [test for _, test in zip(group, tests, strict=False)]
+            alike = list(itertools.islice(tests, len(group)))
             if not all(test.failures for test in alike):
                 for test in alike:
                     test.ambiguous = bool(test.failures)
@@ -240,11 +248,13 @@ def paths_of(tests: Sequence[Test], command: Command) -> list[str]:
 
 def with_title_filter(arguments: Sequence[str], pattern: str) -> list[str]:
     """For Jest and Vitest, which take one filter. A title must match the user's own as well."""
-    kept, words = [], iter(arguments)
+    kept = []
+    words = iter(arguments)
     for word in words:
         flag, _, value = word.partition("=")
         if flag in ("-t", "--testNamePattern", "--test-name-pattern"):
-            pattern = rf"^(?=[\s\S]*?(?:{value or next(words, '')})){pattern}"
+            own = value or next(words, "")
+            pattern = rf"^(?=[\s\S]*?(?:{own})){pattern}"
         else:
             kept.append(word)
     return [*kept, f"--testNamePattern={pattern}"]

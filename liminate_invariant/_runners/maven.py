@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 from .base import MAX_SELECTED, Runner
 from .command import Command
@@ -51,8 +52,7 @@ class Maven(Runner):
     def changes_dependencies(self, path: str, old: bytes, new: bytes) -> bool:
         if posixpath.basename(path) != "pom.xml":
             return False
-        before, after = (_DEPENDENCIES.findall(b"".join(text.split())) for text in (old, new))
-        return before != after
+        return _dependencies(old) != _dependencies(new)
 
     def prepared(self, command: Command) -> Command:
         if not (self.is_named_in(command.argv) or (command.folder / "pom.xml").is_file()):
@@ -76,27 +76,38 @@ class Maven(Runner):
             if not _CLASS.fullmatch(owner):
                 return None
             # Each framework has its own way to name one row of a test, so the whole class runs.
-            names.add(f"{owner}#{test.name}" if test.name.isidentifier() else owner)
+            if test.name.isidentifier():
+                names.add(f"{owner}#{test.name}")
+            else:
+                names.add(owner)
         selected = ",".join(sorted(names))
         return command.with_options("MAVEN_OPTS", f"-Dtest={selected} {_MAY_MATCH_NONE}")
 
     def read(self, results: Results, command: Command) -> Run:
         run = super().read(results, command)
-        modules = modules_in(command.folder, "pom.xml")
-        folders = [folder for module in modules for folder in module.glob("src/test/*/")]
+        folders: list[Path] = []
+        for module in modules_in(command.folder, "pom.xml"):
+            folders += module.glob("src/test/*/")
 
         @cache
         def file_of(owner: str) -> str:
             stem = owner.partition("$")[0].replace(".", "/")
-            files = [folder / f"{stem}{suffix}" for folder in folders for suffix in self.suffixes]
+            files = []
+            for folder in folders:
+                files += [folder / f"{stem}{suffix}" for suffix in self.suffixes]
             found = [file for file in files if file.is_file()]
-            return found[0].relative_to(command.root).as_posix() if len(found) == 1 else ""
+            if len(found) != 1:
+                return ""
+            return found[0].relative_to(command.root).as_posix()
 
         for key, test in run.tests.items():
-            if _CLASS.fullmatch(owner := key.partition("::")[0]):
+            owner = key.partition("::")[0]
+            if _CLASS.fullmatch(owner):
                 test.file = file_of(owner)
-            elif key == BUILD and (faulty := _FAULTY_TEST_FILE.search(test.why)):
-                test.file = command.find(faulty[1])
+            elif key == BUILD:
+                faulty = _FAULTY_TEST_FILE.search(test.why)
+                if faulty:
+                    test.file = command.find(faulty[1])
         return run
 
     def test_of(self, case: Case, file: str, command: Command) -> Test:
@@ -108,3 +119,8 @@ class Maven(Runner):
     def stands_for(self, whole: str, key: str) -> bool | None:
         owner = whole.partition("::")[0]
         return key != whole and (whole == BUILD or key.startswith((f"{owner}::", f"{owner}$")))
+
+
+def _dependencies(pom: bytes) -> list[tuple[bytes, bytes]]:
+    without_spaces = b"".join(pom.split())
+    return _DEPENDENCIES.findall(without_spaces)

@@ -23,9 +23,8 @@ class Mocha(JavaScriptRunner):
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         # The reporter gives Mocha away where a shell hides its name.
-        return starts(argv, "mocha", "_mocha") or any(
-            re.search(r"\bmocha --reporter=xunit\b", word) for word in argv
-        )
+        has_reporter = any(re.search(r"\bmocha --reporter=xunit\b", word) for word in argv)
+        return has_reporter or starts(argv, "mocha", "_mocha")
 
     def selected(
         self, command: Command, start: int, tests: Sequence[Test], like: Run, *, by_title: bool
@@ -33,7 +32,8 @@ class Mocha(JavaScriptRunner):
         if " --reporter=xunit" in command.argv[start - 1]:
             return None
         # Any file may set up the others, so those without tests must still be loaded.
-        others = {test.file for test in like.tests.values()} - {"", *(test.file for test in tests)}
+        wanted = {test.file for test in tests}
+        others = {test.file for test in like.tests.values()} - wanted - {""}
         words = [f"--ignore={path.removeprefix(command.prefix)}" for path in sorted(others)]
         # Mocha refuses a second kind of filter.
         if by_title and any(re.match(r"-f$|--fgrep", word) for word in command.argv[start:]):

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from pathlib import Path
 
 from .._support.files import decode
@@ -43,4 +44,4 @@ def beside(path: str, name: str) -> str:
 
 def literal(path: str) -> str:
     """A pattern, as in a .gitignore, for just this path."""
-    return "/" + "".join(f"\\{mark}" if mark in "\\*?[" else mark for mark in path)
+    return "/" + re.sub(r"[\\*?\[]", r"\\\g<0>", path)

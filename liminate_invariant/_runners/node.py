@@ -10,7 +10,6 @@ from urllib.request import url2pathname
 from .base import add_output
 from .command import Command
 from .javascript import JavaScriptRunner, any_of, escaped, paths_of, without_paths
-from .npm.manifest import TEST_PATH
 from .project import Project
 from .reports.junit_xml import Case
 from .reports.running import Results
@@ -33,8 +32,7 @@ class Node(JavaScriptRunner):
         return ["node"]
 
     def is_set_up_in(self, project: Project) -> bool:
-        tests = (p for p in project.files if p.endswith(self.suffixes) and TEST_PATH.search(p))
-        return any(re.search(r"""['"]node:test['"]""", project.text(path)) for path in tests)
+        return self._a_test_has(r"""['"]node:test['"]""", project)
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return "--test" in argv
@@ -60,7 +58,8 @@ class Node(JavaScriptRunner):
             # Node runs what matches any one pattern, so ours would undo the user's.
             if any(word.startswith("--test-name-pattern") for word in command.argv):
                 return None
-            arguments.insert(0, f"--test-name-pattern={any_of(escaped(t.name) for t in tests)}")
+            titles = any_of(escaped(test.name) for test in tests)
+            arguments.insert(0, f"--test-name-pattern={titles}")
         # A test's id includes its file only if an earlier file has a test with the same id. That
         # file must run too, or the id would change.
         holders = []

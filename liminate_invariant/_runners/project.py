@@ -9,6 +9,8 @@ from pathlib import Path
 from .._support.files import decode
 from .._worktree.git import git, split
 
+_INSTALLED = re.compile("node_modules/|site-packages/")
+
 
 @dataclass(frozen=True)
 class Project:
@@ -24,17 +26,21 @@ class Project:
     def at(cls, folder: Path) -> "Project":
         """As it is now."""
         listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        files = [p for p in split(listed) if not re.search("node_modules/|site-packages/", p)]
+        files = [path for path in split(listed) if not _INSTALLED.search(path)]
 
         def read(path: str) -> bytes | None:
-            return (folder / path).read_bytes() if (folder / path).is_file() else None
+            file = folder / path
+            return file.read_bytes() if file.is_file() else None
 
         return cls(folder, files, read)
 
     def has(self, *globs: str) -> list[str]:
         """The files directly in the folder that have such a name."""
         names = [path for path in self.files if "/" not in path]
-        return sorted(name for glob in globs for name in fnmatch.filter(names, glob))
+        found = []
+        for glob in globs:
+            found += fnmatch.filter(names, glob)
+        return sorted(found)
 
     def text(self, path: str) -> str:
         """Empty if there is no such file."""

@@ -86,7 +86,9 @@ class PythonRunner(Runner):
         return unrun_in(command, folder)
 
     def read(self, results: Results, command: Command) -> Run:
-        cases = [part for case in results.report.cases for part in _with_subtests(case)]
+        cases = []
+        for case in results.report.cases:
+            cases += _with_subtests(case)
         report = replace(results.report, cases=cases)
         return super().read(replace(results, report=report), command)
 
@@ -95,7 +97,11 @@ class PythonRunner(Runner):
         parts = (case.classname or case.name).split(".")
         forms = ["/".join(parts[:end]) + ".py" for end in range(len(parts), 0, -1)]
         forms.append(f"{'/'.join(parts[:-1])}.{parts[-1]}")
-        return next(filter(None, map(command.find, forms)), "")
+        for form in forms:
+            file = command.find(form)
+            if file:
+                return file
+        return ""
 
     def test_of(self, case: Case, file: str, command: Command) -> Test:
         test = super().test_of(case, file, command)
@@ -164,15 +170,18 @@ def _with_old_examples(old: bytes, new: bytes) -> bytes:
     A docstring that was deleted is not restored. Its doctest then counts as missing from the run.
     """
     try:
-        before, now = (dict(_docstrings(ast.parse(content), "")) for content in (old, new))
+        before = dict(_docstrings(ast.parse(old), ""))
+        now = dict(_docstrings(ast.parse(new), ""))
     except (SyntaxError, ValueError):
         return new
     lines = new.splitlines(keepends=True)
     for name, node in sorted(now.items(), key=lambda item: -item[1].lineno):
         text = str(before[name].value) if name in before else ""
         if ">>>" in text and text != node.value:
-            first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
-            start, end = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+            first = node.lineno - 1
+            last = (node.end_lineno or node.lineno) - 1
+            start = lines[first][: node.col_offset]
+            end = lines[last][node.end_col_offset :]
             lines[first : last + 1] = [start + ascii(text).encode() + end]
     return b"".join(lines)
 

@@ -32,7 +32,8 @@ class Token:
 
     def flat(self) -> str:
         """Without spaces and plain comments."""
-        return self.text + "".join(t.flat() for t in self.inner) + _CLOSERS.get(self.text, "")
+        inside = "".join(token.flat() for token in self.inner)
+        return self.text + inside + _CLOSERS.get(self.text, "")
 
 
 @dataclass(slots=True)
@@ -60,19 +61,27 @@ class Item:
 
     @property
     def name(self) -> str:
-        kind, words = self.kind, [token.text for token in self.tokens]
+        kind = self.kind
+        words = [token.text for token in self.tokens]
         if kind == "impl":
             return _implemented(words)
         if kind == "use":
             return "".join(token.flat() for token in self.tokens)
         if kind == "!":
             return words[words.index("!") - 1]
-        after = words[words.index(kind) + 1 :] if kind else words
-        return next((word for word in after if word not in ("pub", "(", "!", "mut")), "")
+        if kind:
+            words = words[words.index(kind) + 1 :]
+        for word in words:
+            if word not in ("pub", "(", "!", "mut"):
+                return word
+        return ""
 
     @property
     def body(self) -> Token | None:
-        return next((token for token in reversed(self.tokens) if token.text == "{"), None)
+        for token in reversed(self.tokens):
+            if token.text == "{":
+                return token
+        return None
 
 
 def _implemented(words: list[str]) -> str:
@@ -81,7 +90,10 @@ def _implemented(words: list[str]) -> str:
     for word in words:
         if word == "where":
             break
-        depth += (word == "<") - (word == ">")
+        if word == "<":
+            depth += 1
+        elif word == ">":
+            depth -= 1
         if depth == 0 and word.isidentifier():
             kept.append(word)
     return " ".join(kept)

@@ -34,9 +34,8 @@ class RustFile:
         self.top = Token("", -1, len(text) + 1, tokens_of(text))
         self.items = items_of(self.top.inner)
         self.made_by_macros = False
-        self._test_macros = {
-            item.name for item in self.items if item.kind == "macro_rules" and self.is_test(item)
-        }
+        macros = [item for item in self.items if item.kind == "macro_rules"]
+        self._test_macros = {macro.name for macro in macros if self.is_test(macro)}
         # Tests that are nowhere to be seen are made by a macro from another file.
         if has_tests and not any(self.is_test(item) for _, item in self.walk()):
             self.made_by_macros = not any(_has_example(docs) for _, _, docs in self.docs())
@@ -54,7 +53,8 @@ class RustFile:
 
     def walk(self, block: Token | None = None, place: _Place = ()) -> Iterator[tuple[_Place, Item]]:
         """Each item with the place of its block. Tests and functions are not entered."""
-        for item in items_of(block.inner) if block else self.items:
+        items = items_of(block.inner) if block else self.items
+        for item in items:
             yield place, item
             if item.body and item.kind in _HOLD_DOCS and not self.is_test(item):
                 yield from self.walk(item.body, (*place, _label(item)))
@@ -75,8 +75,7 @@ class RustFile:
     def docs(self) -> Iterator[tuple[_Place, int, list[Token]]]:
         """For each block and item: its place, where its docs would start, and those docs."""
         for place, block in self.blocks():
-            marks = [mark for item in items_of(block.inner) for mark in item.attributes]
-            docs = [mark for mark in marks if is_inner(mark) and _DOC.match(mark.text)]
+            docs = [mark for mark in _inner_attributes(block) if _DOC.match(mark.text)]
             yield (*place, "inside"), block.start + 1, docs
         for place, item in self.walk():
             if item.tokens and not self.is_test(item):
@@ -91,11 +90,17 @@ def _label(item: Item) -> str:
     return f"{item.kind} {item.name}"
 
 
+def _inner_attributes(block: Token) -> list[Token]:
+    marks: list[Token] = []
+    for item in items_of(block.inner):
+        marks += filter(is_inner, item.attributes)
+    return marks
+
+
 def _is_marked(item: Item) -> bool:
     marks = list(item.attributes)
     if item.kind == "mod" and item.body:
-        inside = (mark for one in items_of(item.body.inner) for mark in one.attributes)
-        marks += filter(is_inner, inside)
+        marks += _inner_attributes(item.body)
     return any(_ONLY_FOR_TESTS.match(mark.text) for mark in marks)
 
 
@@ -139,12 +144,16 @@ def _test_edits(before: RustFile, after: RustFile) -> Iterator[_Edit]:
     for place, item in before.tests():
         waiting[place].append(item)
     for place, item in after.tests():
-        namesake = next((one for one in waiting[place] if _label(one) == _label(item)), None)
+        namesakes = (old for old in waiting[place] if _label(old) == _label(item))
+        namesake = next(namesakes, None)
         if namesake:
             waiting[place].remove(namesake)
-        yield item.start, item.end, before.spelled(namesake) if namesake else ""
+            yield item.start, item.end, before.spelled(namesake)
+        else:
+            yield item.start, item.end, ""
     for place, block in after.blocks():
-        if rest := waiting.pop(place, None):
+        rest = waiting.pop(place, None)
+        if rest:
             text = "".join(f"\n{before.spelled(item)}\n" for item in rest)
             yield block.end - 1, block.end - 1, text
 
@@ -161,7 +170,8 @@ def _doc_edits(before: RustFile, after: RustFile) -> Iterator[_Edit]:
         filler = "//! Docs." if place[-1] == "inside" else "/// Docs."
         lines = [before.spelled(doc) for doc in old] or [filler]
         yield start, start, "".join(f"{line}\n" for line in lines)
-        yield from ((doc.start, doc.end, "") for doc in docs)
+        for doc in docs:
+            yield doc.start, doc.end, ""
 
 
 def _examples(docs: list[Token]) -> list[str]:
@@ -200,15 +210,25 @@ def _modules(
         if item.kind != "mod":
             continue
         name = item.name.removeprefix("r#")
-        names, inner = (*outer, name), posixpath.join(folder, name)
-        given = [found[1] for mark in item.attributes if (found := _PATH.match(mark.text))]
+        names = (*outer, name)
+        inner = posixpath.join(folder, name)
+        given = _path_attribute(item)
         if item.body:
             yield from _modules(items_of(item.body.inner), names, path, inner, for_tests=marked)
-        elif given:
-            file = beside(inner if outer else path, given[0])
+        elif given is not None:
+            start = inner if outer else path
+            file = beside(start, given)
             yield Module(names, [file], posixpath.dirname(file), marked)
         else:
             yield Module(names, [f"{inner}.rs", f"{inner}/mod.rs"], inner, marked)
+
+
+def _path_attribute(item: Item) -> str | None:
+    for mark in item.attributes:
+        found = _PATH.match(mark.text)
+        if found:
+            return found[1]
+    return None
 
 
 def included_by_code(path: str, text: str) -> list[str]:
@@ -217,7 +237,10 @@ def included_by_code(path: str, text: str) -> list[str]:
         file = RustFile(text)
     except ValueError:
         return []
-    code = [item for _, item in file.walk() if item.tokens and not file.is_test(item)]
-    leaves = [item for item in code if not (item.body and item.kind in _HOLD_DOCS)]
-    texts = (text[item.tokens[0].start : item.end] for item in leaves)
-    return [beside(path, name) for one in texts for name in _INCLUDED.findall(one)]
+    included = []
+    for _, item in file.walk():
+        holds_items = item.body and item.kind in _HOLD_DOCS
+        if item.tokens and not file.is_test(item) and not holds_items:
+            code = text[item.tokens[0].start : item.end]
+            included += [beside(path, name) for name in _INCLUDED.findall(code)]
+    return included

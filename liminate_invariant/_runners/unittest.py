@@ -65,7 +65,10 @@ def _discovery(project: Project, files: list[str]) -> list[str] | None:
     folders = {posixpath.dirname(path) for path in files}
     for start in ("", posixpath.commonpath(list(folders))):
         if all(_is_package(project, folder, start) for folder in folders):
-            return [PYTHON, "-m", "unittest", "discover", *(["-s", start] if start else [])]
+            argv = [PYTHON, "-m", "unittest", "discover"]
+            if start:
+                argv += ["-s", start]
+            return argv
     return None
 
 
@@ -80,7 +83,8 @@ def _is_package(project: Project, folder: str, start: str) -> bool:
 
 def _reporting(words: list[str]) -> list[str] | None:
     for index, word in enumerate(words):
-        name, following = posixpath.basename(word), words[index + 1 :]
+        name = posixpath.basename(word)
+        following = words[index + 1 :]
         is_module = words[index - 1 : index] == ["-m"]
         if is_module and (word == "unittest" or (word == "django" and "test" in following)):
             before, started = words[: index - 1], ["-m", word]

@@ -63,7 +63,9 @@ def unrun_lines(command: Command, folder: Path, runner: str, advice: str) -> dic
         versions = counted.get(str((command.root / path).resolve()))
         if versions:
             unrun[path] = _unrun_in(path, command, records, versions)
-        elif copy := _loaded_copy(path, command, loaded):
+            continue
+        copy = _loaded_copy(path, command, loaded)
+        if copy:
             raise NotMeasured(
                 f"The tests load {copy} and not {path}, so the lines that they run are not known. "
                 "Have them import the source."

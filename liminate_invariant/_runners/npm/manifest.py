@@ -50,7 +50,10 @@ def texts(value: object) -> list[str]:
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):
-        return [text for item in value for text in texts(item)]
+        found = []
+        for item in value:
+            found += texts(item)
+        return found
     return []
 
 

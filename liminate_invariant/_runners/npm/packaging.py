@@ -54,18 +54,18 @@ def _is_alias_table(value: object) -> bool:
 
 def _aliases(before: Manifest, key: str, new: object) -> Manifest:
     """Today's aliases, except that a test still finds each of its helpers where it did."""
-    kept = {
-        name: target for name, target in before[key].items() if _serves_tests(name, target, before)
-    }
+    kept = {}
+    for name, target in before[key].items():
+        if _serves_tests(name, target, before):
+            kept[name] = target
     if not isinstance(new, dict) or not _is_alias_table(new):
         new = {".": new} if new and key == "exports" else {}
     # A longer name would be chosen before a kept one that has a wildcard.
     reserved = tuple(name.partition("*")[0] for name in kept if "*" in name)
-    allowed = {
-        name: target
-        for name, target in new.items()
-        if name in kept or not name.startswith(reserved)
-    }
+    allowed = {}
+    for name, target in new.items():
+        if name in kept or not name.startswith(reserved):
+            allowed[name] = target
     return allowed | kept
 
 

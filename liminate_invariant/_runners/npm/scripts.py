@@ -62,14 +62,17 @@ def steps_of_tests(project: Project, folder: str = "") -> list[ScriptStep]:
         steps = _script(project, "test", ScriptStep("", folder), ())
     else:
         steps = []
-        for name in sorted((n for n in scripts if re.search(r"^(?:test.|unit)", n)), key=len):
+        names = [name for name in scripts if re.search(r"^(?:test.|unit)", name)]
+        for name in sorted(names, key=len):
             found = _script(project, name, ScriptStep("", folder), ())
             if _has_runner(found):
                 return found
     if folder or _has_runner(steps):
         return steps
     if all(_FOR_EACH_WORKSPACE.match(step.text) for step in steps):
-        members = [s for member in workspaces(project) for s in steps_of_tests(project, member)]
+        members = []
+        for member in workspaces(project):
+            members += steps_of_tests(project, member)
         if _has_runner(members):
             return members
     return steps
@@ -108,7 +111,8 @@ def _script(
 
 
 def _commands(script: str) -> list[str]:
-    commands, start, depth = [], 0, 0
+    commands = []
+    start = depth = 0
     for token in re.finditer(rf"{_QUOTED}|&&|[;\n(){{}}]", script):
         if token[0] in ("(", "{"):
             depth += 1
@@ -186,7 +190,9 @@ def _without_coverage(words: list[str]) -> list[str]:
 
 def _chosen_workspaces(project: Project, words: list[str]) -> tuple[list[str], list[str]]:
     """The folders that npm's flags choose, and the other words."""
-    folders, others, rest = [], [], iter(words)
+    folders: list[str] = []
+    others = []
+    rest = iter(words)
     for word in rest:
         flag, _, value = word.partition("=")
         if flag in ("--workspaces", "--ws", "-ws"):
@@ -216,7 +222,8 @@ def _runner(project: Project, step: ScriptStep, words: list[str]) -> list[Script
             program = (*NPX, name)
             if "node" in before:
                 start = before.index("node")
-                if options := before[start + 1 :]:
+                options = before[start + 1 :]
+                if options:
                     env["NODE_OPTIONS"] = " ".join([env.get("NODE_OPTIONS", ""), *options]).strip()
                 before = before[:start]
         else:
@@ -247,11 +254,16 @@ def command_line(
     # Where they can, the runner's words stay arguments, so that more can be added to select tests.
     main = '"$@"'
     if expands:
-        main = " ".join(word if word in step.globs else shlex.quote(word) for word in words)
+        main = " ".join(_for_shell(word, step) for word in words)
     lines = [*map(_as_npm_runs, before), _in_folder(step, main), *map(_as_npm_runs, after)]
     # The shell ignores the word after its script. A report's paths are looked for in that folder.
     shell = ["sh", "-c", " && ".join(lines), step.folder.rstrip("/") or "sh"]
     return shell if expands else [*shell, *words]
+
+
+def _for_shell(word: str, step: ScriptStep) -> str:
+    """A glob stays bare, so that the shell expands it as it does in the script."""
+    return word if word in step.globs else shlex.quote(word)
 
 
 def _as_npm_runs(step: ScriptStep) -> str:

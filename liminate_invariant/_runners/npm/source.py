@@ -31,10 +31,9 @@ def source_patterns(project: Project, suffixes: tuple[str, ...]) -> list[str]:
     if "" in places:
         return globs
     lines = []
+    folders = [place for place in places if place.endswith("/")]
     for place in sorted(places):
-        if any(
-            other != place and other.endswith("/") and place.startswith(other) for other in places
-        ):
+        if any(place != folder and place.startswith(folder) for folder in folders):
             continue
         literal = re.sub(r"[][*?\\]", r"\\\g<0>", place)
         if place.endswith("/"):
@@ -52,13 +51,18 @@ def _places(project: Project, folder: str, code: set[str]) -> set[str]:
     is_built = False
     for entry in entry_points(manifest):
         top, slash, _ = entry.partition("/")
-        if slash and (found := _existing([top], code)):
+        if slash:
+            found = _existing([top], code)
             places |= found
-        elif slash:
-            is_built = True
-        elif found := _existing([entry, f"{entry}.js"], code):
-            # Without `files`, an entry point at the top may load any other file.
-            places |= found if shipped else {""}
+            if not found:
+                is_built = True
+        else:
+            found = _existing([entry, f"{entry}.js"], code)
+            if shipped:
+                places |= found
+            elif found:
+                # Without `files`, an entry point at the top may load any other file.
+                places.add("")
     places |= _existing(_compiled(project, folder), code)
     if places or is_built:
         places |= _existing(["src", "source", "lib"], code)

@@ -71,7 +71,9 @@ class Selection:
             path, *names = address.split("::")
             groups = [dotted(path), *names]
             name = groups.pop()
-            classname = ".".join([prefix, *groups] if prefix else groups)
+            if prefix:
+                groups.insert(0, prefix)
+            classname = ".".join(groups)
             file = item.path if hasattr(item, "path") else item.fspath
             if self._request.wants(str(file), classname, name + bracket + parameters):
                 kept.append(item)

@@ -10,6 +10,7 @@ files too. Files that the project did not ask for are removed before its data is
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -103,7 +104,8 @@ class _Store:
     def add_arcs(self, arcs: dict[str, Any]) -> None:
         for name in self._names.keys() & arcs.keys():
             # A negative number stands for entering or leaving a function.
-            lines = {line for arc in arcs[name] for line in arc if line > 0}
+            ends = itertools.chain.from_iterable(arcs[name])
+            lines = {line for line in ends if line > 0}
             self._add_lines(self._names[name], list(lines))
         self._data.add_arcs(self._wanted(arcs))
 

@@ -64,7 +64,8 @@ class ReportedTest:
             ElementTree.SubElement(case, tag, message=_exception_in(trace)).text = trace
         if self.faults or self.passed:
             return
-        ElementTree.SubElement(case, "skipped", self.skips[0] if self.skips else {})
+        reason = self.skips[0] if self.skips else {}
+        ElementTree.SubElement(case, "skipped", reason)
         if self.skipped_subtests and not self.skips:
             counts = f"{self.passed_subtests} {self.skipped_subtests}"
             properties = ElementTree.SubElement(case, "properties")
@@ -114,11 +115,16 @@ class Recorder:
         return heard
 
     def _concerned(self, test: Any) -> list[ReportedTest]:
-        test = getattr(test, "test_case", test) if _is_subtest(test) else test
+        if _is_subtest(test):
+            test = getattr(test, "test_case", test)
         fixture = _FIXTURE.fullmatch(test.id())
         if fixture:
             owner = fixture[2]
-            held = [e for e in self.entries if owner in (e.owner, e.owner.rpartition(".")[0])]
+            held = []
+            for entry in self.entries:
+                module = entry.owner.rpartition(".")[0]
+                if owner in (entry.owner, module):
+                    held.append(entry)
             if held:
                 return held
         if test.id() not in self._by_id:
@@ -153,7 +159,10 @@ def _note(entry: ReportedTest, event: str, result: Any, test: Any, details: Any)
 def _exception_in(trace: str) -> str:
     """The line that follows the last frame."""
     lines = trace.rpartition('\n  File "')[2].splitlines()
-    return next((line for line in lines[1:] if line[:1].strip()), trace)
+    for line in lines[1:]:
+        if line[:1].strip():
+            return line
+    return trace
 
 
 def _file_on_path(module: str) -> str:
@@ -167,8 +176,11 @@ def _file_on_path(module: str) -> str:
 
 def _spelled(file: str, folder: str) -> str:
     """Empty for a file outside the project."""
-    real, start = os.path.realpath(file), os.path.join(folder, "")
-    return dotted(real[len(start) :]) if file and real.startswith(start) else ""
+    real = os.path.realpath(file)
+    start = os.path.join(folder, "")
+    if not file or not real.startswith(start):
+        return ""
+    return dotted(real[len(start) :])
 
 
 def _write(entries: list[ReportedTest], report: str) -> None:

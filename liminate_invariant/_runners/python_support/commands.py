@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from ..._models.errors import InputError
 from ..project import Project, Tool
-from .files import at, items, mapping, texts, toml
+from ..tables import at, items, mapping, texts, toml
 from .packaging import Distribution, distributions
 from .tox import Tox, ToxStep, read_tox
 
@@ -24,7 +24,8 @@ def tools(project: Project, name: str, reporting: Reporting, usual: list[str]) -
     """One for each step of tox.ini that runs the tests or, failing that, one that runs `usual`."""
     tox = read_tox(project)
     if not tests_in(tox, reporting):
-        tox = Tox([ToxStep("", usual)], tox.env if tox.folder == "." else {})
+        variables = tox.env if tox.folder == "." else {}
+        tox = Tox([ToxStep("", usual)], variables)
     tests = tests_in(tox, reporting)
     found = distributions(project)
     env = {**tox.env, "PYTHONPATH": _search_path(found, project, tox)}
@@ -32,7 +33,10 @@ def tools(project: Project, name: str, reporting: Reporting, usual: list[str]) -
     for number, index in enumerate(tests, start=1):
         # Each needs what prepares the tests. What follows them all is run once.
         end = len(tox.steps) if index == tests[-1] else index + 1
-        steps = [tox.steps[i] for i in range(end) if i == index or i not in tests]
+        steps = []
+        for place, step in enumerate(tox.steps[:end]):
+            if place == index or place not in tests:
+                steps.append(step)
         command = _command(steps, reporting, _build(found[0], project), tox.folder)
         label = name if number == 1 else f"{name}-{number}"
         made.append(Tool(label, [*_launcher(found[0], project), *command], env))
@@ -46,7 +50,9 @@ def tests_in(tox: Tox, reporting: Reporting) -> list[int]:
 
 
 def _command(steps: Sequence[ToxStep], reporting: Reporting, build: str, folder: str) -> list[str]:
-    lines = [build] if build else []
+    lines = []
+    if build:
+        lines.append(build)
     if folder != ".":
         lines.append(shlex.join(["cd", folder]))
     for step in steps:
@@ -55,14 +61,18 @@ def _command(steps: Sequence[ToxStep], reporting: Reporting, build: str, folder:
                 f"tox.ini runs `{step.line}`, which cannot be run outside tox.\n"
                 "hint: write the test command yourself. See Settings, in the manual."
             )
-        words = [PYTHON, *step.words[1:]] if step.words[0] == "python" else step.words
+        words = step.words
+        if words[0] == "python":
+            words = [PYTHON, *words[1:]]
         if sum("coverage" in other.line for other in steps) == 1:
             words = _without_coverage(words)
         words = reporting(words) or words
         if len(steps) == 1 and not lines:
             return words
         line = shlex.join(words).replace("{report}", "'\"$0\"'")
-        lines.append(f"{{ {line} || true; }}" if step.may_fail else line)
+        if step.may_fail:
+            line = f"{{ {line} || true; }}"
+        lines.append(line)
     script = re.sub(r"""'(--\w+=)'"\$0"''""", r'\1"$0"', " && ".join(lines))
     return ["sh", "-c", script, "{report}"]
 
@@ -88,7 +98,8 @@ def _search_path(found: Sequence[Distribution], project: Project, tox: Tox) -> s
         folders.append("src")
     paths = [posixpath.relpath(f"/{path}", f"/{tox.folder}") for path in [*folders, "."]]
     own = tox.env.get("PYTHONPATH", "").split(os.pathsep)
-    return os.pathsep.join(dict.fromkeys(filter(None, [*own, *paths])))
+    searched = [path for path in [*own, *paths] if path]
+    return os.pathsep.join(dict.fromkeys(searched))
 
 
 def _build(own: Distribution, project: Project) -> str:
@@ -118,12 +129,11 @@ def _launcher(own: Distribution, project: Project) -> list[str]:
     launcher = ["uv", "run", "--frozen"]
     pyproject = toml(project.text("pyproject.toml"))
     lists = {"--group": "dependency-groups", "--extra": "project.optional-dependencies"}
-    having = [
-        (flag, name)
-        for flag, key in lists.items()
-        for name, wanted in mapping(at(pyproject, key)).items()
-        if any(str(one).startswith("pytest") for one in items(wanted))
-    ]
+    having = []
+    for flag, key in lists.items():
+        for name, wanted in mapping(at(pyproject, key)).items():
+            if any(str(one).startswith("pytest") for one in items(wanted)):
+                having.append((flag, name))
     # uv installs the group `dev` unasked.
     if having and ("--group", "dev") not in having:
         launcher += having[0]

@@ -15,11 +15,10 @@ _STAR_IMPORT = re.compile(r"^\s*from (\.*)([\w.]+) import \*", re.MULTILINE)
 
 
 def settings_patterns(project: Project) -> list[str]:
-    modules = {
-        re.sub(r"(?:/__init__)?\.py$", "", path): path
-        for path in project.files
-        if path.endswith(".py")
-    }
+    modules = {}
+    for path in project.files:
+        if path.endswith(".py"):
+            modules[re.sub(r"(?:/__init__)?\.py$", "", path)] = path
 
     def named(name: str) -> list[str]:
         ending = "/" + name.replace(".", "/")

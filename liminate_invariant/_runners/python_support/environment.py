@@ -22,8 +22,10 @@ def with_environment(command: Command) -> Command:
         # Poetry names an environment for its project's path, and would give a copy an empty one.
         if home and starts(command.argv, "poetry"):
             command = command.with_variable("VIRTUAL_ENV", str(home))
-    if home is None and (main := _main_checkout(command.origin)):
-        home = _in_checkout(main, command.prefix)
+    if home is None:
+        main = _main_checkout(command.origin)
+        if main:
+            home = _in_checkout(main, command.prefix)
     if home:
         searched.insert(0, str(home / _BIN))
     searched.append(os.path.dirname(sys.executable))

@@ -75,9 +75,8 @@ def recording(command: Command, folder: Path) -> Command:
     (records / "request.json").write_text(json.dumps(request), encoding="utf-8")
     searched = command.variable("PYTHONPATH").split(os.pathsep)
     if str(STARTUP) not in searched:
-        command = command.with_variable(
-            "PYTHONPATH", os.pathsep.join([str(STARTUP), *filter(None, searched)])
-        )
+        others = [path for path in searched if path]
+        command = command.with_variable("PYTHONPATH", os.pathsep.join([str(STARTUP), *others]))
     return command.with_variable(_VARIABLE, str(records))
 
 
@@ -100,8 +99,11 @@ def unrun_in(command: Command, folder: Path) -> dict[str, list[int]]:
         raise NotMeasured(_NOTHING)
     unrun = {}
     for file, found in statements.items():
-        missed = [lines for lines in found if ran[file].isdisjoint(lines)]
-        unrun[files[file]] = sorted(line for lines in missed for line in lines)
+        missed = []
+        for lines in found:
+            if ran[file].isdisjoint(lines):
+                missed += lines
+        unrun[files[file]] = sorted(missed)
     return unrun
 
 

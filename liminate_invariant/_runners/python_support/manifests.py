@@ -6,7 +6,8 @@ import re
 import tomllib
 from typing import Any
 
-from .files import at, ini, mapping, setup_arguments, toml
+from ..tables import at, mapping, toml
+from .files import ini, setup_arguments
 
 _ABOUT = (
     *("name", "version", "description", "readme", "keywords", "classifiers", "scripts"),
@@ -40,7 +41,8 @@ def only_names_source(path: str, old: bytes, new: bytes) -> bool:
     if posixpath.basename(path) != "pyproject.toml" or not old:
         return False
     try:
-        first, second = (tomllib.loads(content.decode()) for content in (old, new))
+        first = tomllib.loads(old.decode())
+        second = tomllib.loads(new.decode())
     except ValueError:
         return False
     for key in _PACKAGING:
@@ -61,7 +63,8 @@ def asks_for_other_packages(path: str, old: bytes, new: bytes) -> bool:
     if _LISTS.search(path):
         return old != new
     name = posixpath.basename(path)
-    first, second = (_asked(name, content.decode(errors="replace")) for content in (old, new))
+    first = _asked(name, old.decode(errors="replace"))
+    second = _asked(name, new.decode(errors="replace"))
     return first != second
 
 
@@ -70,14 +73,16 @@ def _asked(name: str, text: str) -> object:
         table = toml(text)
         return [at(table, key) or None for key in _DEPENDENCIES]
     if name in ("setup.cfg", "tox.ini"):
-        return {
-            (section, key): value.split()
-            for section, options in ini(text).items()
-            for key, value in options.items()
-            if section == "options.extras_require" or _REQUIRES.match(key)
-        }
+        lists = {}
+        for section, options in ini(text).items():
+            for key, value in options.items():
+                if section == "options.extras_require" or _REQUIRES.match(key):
+                    lists[section, key] = value.split()
+        return lists
     if name == "setup.py":
         asked = {key: value for key, value in setup_arguments(text).items() if _REQUIRES.match(key)}
         # What is computed could depend on any line of the script.
-        return text if any(isinstance(value, ast.AST) for value in asked.values()) else asked
+        if any(isinstance(value, ast.AST) for value in asked.values()):
+            return text
+        return asked
     return None

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..project import Project
-from .files import at, ini, items, mapping, setup_arguments, texts, toml
+from ..tables import at, items, mapping, texts, toml
+from .files import ini, setup_arguments
 
 C_SUFFIXES = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".pyx", ".pxd", ".pxi")
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -76,9 +77,12 @@ def distribution(project: Project, folder: str) -> Distribution:
     inside = [path.removeprefix(folder) for path in project.files if path.startswith(folder)]
     code = [path for path in inside if path.endswith(".py")]
 
+    def holds_code(path: str) -> bool:
+        return any(file.startswith(f"{path}/") for file in code)
+
     def holding_code(paths: list[str]) -> list[str]:
         normal = dict.fromkeys(posixpath.normpath(path).strip("/") for path in paths)
-        return [path for path in normal if any(file.startswith(f"{path}/") for file in code)]
+        return [path for path in normal if holds_code(path)]
 
     one = Distribution(folder, str(at(pyproject, "build-system.build-backend") or ""))
     one.compiled = _compiled(pyproject, script, one.backend)
@@ -115,13 +119,17 @@ def _setuptools(pyproject: dict[str, Any], config: str, script: str) -> dict[str
     sections = ini(config)
     options: dict[str, Any] = {}
     for key in ("packages", "py_modules"):
-        if text := sections.get("options", {}).get(key):
+        text = sections.get("options", {}).get(key)
+        if text:
             options[key] = _words(text)
-    if text := sections.get("options", {}).get("package_dir"):
+    text = sections.get("options", {}).get("package_dir")
+    if text:
         options["package_dir"] = dict(re.findall(r"([\w.]*) *= *([^\s,]+)", text))
-    if data := sections.get("options.package_data"):
+    data = sections.get("options.package_data")
+    if data:
         options["package_data"] = {name: _words(text) for name, text in data.items()}
-    if find := sections.get("options.packages.find"):
+    find = sections.get("options.packages.find")
+    if find:
         options["packages"] = {"find": {key: _words(text) for key, text in find.items()}}
     options |= setup_arguments(script)
     for key, value in mapping(at(pyproject, "tool.setuptools")).items():
@@ -188,7 +196,8 @@ def _data(
         for entry in items(at(pyproject, f"tool.{key}")):
             shipped += texts(at(entry, "path") or entry)
     # These lists also have the files of a source archive, such as the tests and their data.
-    for glob in (glob.lstrip("/") for glob in shipped):
+    for entry in shipped:
+        glob = entry.lstrip("/")
         is_in_package = glob.startswith(tuple(places)) if places else "/" in glob
         if is_in_package and re.search(r"\.\w+$", glob) and not _SAMPLES.search(glob):
             yield glob

@@ -30,7 +30,9 @@ def with_our_modules(command: Command) -> Command:
 
 def selecting(command: Command, tests: Sequence[Test], like: Run) -> Command | None:
     keys = {id(test): key for key, test in like.tests.items()}
-    whole, exact, families = set(), set(), set()
+    whole: set[str] = set()
+    exact: set[str] = set()
+    families: set[str] = set()
     for test in tests:
         key = keys.get(id(test), "")
         classname = _CLASS.search(key)

@@ -12,6 +12,7 @@ from .files import ini
 # A line for some environments only, as in `py39,lint: flake8`.
 _CONDITIONAL = re.compile(r"[\w!{},.-]+: ")
 _INNERMOST = re.compile(r"\{([^{}]*)\}")
+_REFERENCE = re.compile(r"\{\[([^]]+)\](\w+)\}")
 _UNKNOWN = "\0"
 
 
@@ -36,17 +37,20 @@ def read_tox(project: Project) -> Tox:
     sections = ini(project.text("tox.ini"))
     options = sections.get("testenv", {})
 
+    def referred_to(match: re.Match[str]) -> str:
+        section, key = match.groups()
+        return sections.get(section, {}).get(key, _UNKNOWN)
+
     def lines(*keys: str) -> list[str]:
         text = "\n".join(options.get(key, "") for key in keys)
-        text = re.sub(
-            r"\{\[([^]]+)\](\w+)\}", lambda m: sections.get(m[1], {}).get(m[2], _UNKNOWN), text
-        )
+        text = _REFERENCE.sub(referred_to, text)
         stripped = (line.strip() for line in text.replace("\\\n", " ").splitlines())
         return [line for line in stripped if line and not _CONDITIONAL.match(line)]
 
     tox = Tox()
     for line in lines("changedir", "change_dir"):
-        if _UNKNOWN not in (folder := _substituted(line, ".", {})):
+        folder = _substituted(line, ".", {})
+        if _UNKNOWN not in folder:
             tox.folder = posixpath.normpath(folder)
     top = posixpath.relpath("/", f"/{tox.folder}")
     for line in lines("setenv", "set_env"):
@@ -91,7 +95,9 @@ def _substituted(text: str, top: str, env: dict[str, str]) -> str:
             return rest.partition(":")[2]
         if kind == "env":
             name, has_default, default = rest.partition(":")
-            return env.get(name, default if has_default else _UNKNOWN)
+            if not has_default:
+                default = _UNKNOWN
+            return env.get(name, default)
         return known.get(match[1], _UNKNOWN)
 
     text = re.sub(r"\{env_?bin_?dir\}(?:/|\{/\})", "", text.replace("[]", "{posargs}"))

@@ -9,9 +9,9 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from ..._models.probing import OutputTooLarge, ProbeError
+from ..._models.probing import ProbeError
 from ..._support.text import excerpt, tail, uncoloured
-from .junit_xml import MAX_BYTES, Case, ParsedReport, Suite
+from .junit_xml import Case, ParsedReport, Suite, check_size
 from .traces import MAX_TRACE, shortened, summary
 
 BUILD = "(build)"
@@ -48,24 +48,24 @@ def is_cargo_text(start: bytes) -> bool:
 
 
 def read_cargo_text(path: Path, folder: Path) -> ParsedReport:
-    if path.stat().st_size > MAX_BYTES:
-        raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
+    check_size(path.stat().st_size)
     text = uncoloured(path.read_bytes().decode(errors="replace")).replace("\r\n", "\n")
     build, *parts = _PROGRAM.split(text)
     built, roots = _built(build, folder)
     cases = []
     if not built:
-        errors = [e for e in _ERROR.findall(build) if not e.startswith("error: could not compile")]
+        errors = set(_ERROR.findall(build))
+        causes = [error for error in errors if not error.startswith("error: could not compile")]
         # Crates are compiled side by side, and a library twice.
-        trace = excerpt("\n".join(sorted(set(errors))) or tail(build, MAX_TRACE), 2 * MAX_TRACE)
+        trace = excerpt("\n".join(sorted(causes)) or tail(build, MAX_TRACE), 2 * MAX_TRACE)
         cases.append(Case(BUILD, "failed", trace.partition("\n")[0], trace, name=BUILD))
     elif roots and not parts:
         raise ProbeError("Cargo did not say which tests it ran. Keep its stderr, and drop --quiet.")
     for program, crate, output in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         if crate:
             cases += _doctests(crate, output)
-        elif root := roots.get(os.path.basename(program)):
-            cases += _tests(root, output)
+        elif os.path.basename(program) in roots:
+            cases += _tests(roots[os.path.basename(program)], output)
         else:
             raise ProbeError(f"Cargo ran {excerpt(program, 200)}, which it did not say it built.")
     return ParsedReport([Suite({"name": "cargo tests"}, cases)])
@@ -94,27 +94,37 @@ def _built(output: str, folder: Path) -> tuple[bool, dict[str, str]]:
 
 def _tests(root: str, output: str) -> list[Case]:
     failed = bool(_FAILED.search(output))
-    if not _RUNNING.search(output):
-        cases = [_failure(MAIN, _last_words(output)) if failed else Case("", name=MAIN)]
-    else:
+    if _RUNNING.search(output):
         cases = _listed(output, _TEST)
         if failed and not any(case.failing for case in cases):
             cases.append(_failure(WHOLE, _last_words(output)))
+    elif failed:
+        cases = [_failure(MAIN, _last_words(output))]
+    else:
+        cases = [Case("", name=MAIN)]
     for case in cases:
-        case.id, case.file = f"{root}::{case.name}", root
+        case.id = f"{root}::{case.name}"
+        case.file = root
     return cases
 
 
 def _doctests(crate: str, output: str) -> list[Case]:
     """They are numbered within their item, since a fix moves the lines that rustdoc names."""
     runs = re.split(r"^(?=running \d+ tests?$)", output, flags=re.MULTILINE)[1:]
-    listed = [case for run in runs for case in _listed(run, _DOCTEST)]
-    named = [(name, case) for case in listed if (name := _DOCTEST_NAME.fullmatch(case.name))]
-    seen: Counter[str] = Counter()
+    listed = []
+    for run in runs:
+        listed += _listed(run, _DOCTEST)
+    named = []
+    for case in listed:
+        name = _DOCTEST_NAME.fullmatch(case.name)
+        if name:
+            named.append((name, case))
+    numbers: Counter[tuple[str, str]] = Counter()
     for name, case in sorted(named, key=lambda pair: int(pair[0][3])):
-        case.file, item = name[1].replace("\\", "/"), name[2] or crate
-        seen[f"{case.file} {item}"] += 1
-        case.name = f"{item} (example {seen[f'{case.file} {item}']})"
+        case.file = name[1].replace("\\", "/")
+        item = name[2] or crate
+        numbers[case.file, item] += 1
+        case.name = f"{item} (example {numbers[case.file, item]})"
         case.id = f"{case.file}::{case.name}"
     cases = [case for _, case in named]
     failed = _FAILED.search(output) and not any(case.failing for case in cases)
@@ -125,7 +135,8 @@ def _doctests(crate: str, output: str) -> list[Case]:
 
 
 def _listed(output: str, line: re.Pattern[str]) -> list[Case]:
-    running, totals = _RUNNING.search(output), list(_TOTALS.finditer(output))
+    running = _RUNNING.search(output)
+    totals = list(_TOTALS.finditer(output))
     if not running or not totals:
         return [_failure(WHOLE, f"The tests did not finish.\n{_last_words(output)}")]
     body = output[running.end() : totals[-1].start()]
@@ -138,8 +149,10 @@ def _listed(output: str, line: re.Pattern[str]) -> list[Case]:
     for name, ignored in line.findall(progress):
         if name in failing:
             cases.append(_failure(name, traces.get(name, "")))
+        elif ignored:
+            cases.append(Case("", "skipped", name=name))
         else:
-            cases.append(Case("", "skipped" if ignored else "passed", name=name))
+            cases.append(Case("", "passed", name=name))
     counts = Counter(case.outcome for case in cases)
     counted = [len(cases), counts["passed"], counts["failed"], counts["skipped"]]
     if counted != [int(number) for number in (running[1], *totals[-1].groups())]:

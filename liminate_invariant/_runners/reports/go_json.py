@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from ..._models.probing import OutputTooLarge, ProbeError
-from .junit_xml import MAX_BYTES, Case, CaseOutcome, ParsedReport, Suite
+from ..._models.probing import ProbeError
+from .junit_xml import Case, CaseOutcome, ParsedReport, Suite, check_size
 from .traces import shortened, summary
 
 _OUTCOMES: dict[str, CaseOutcome] = {"pass": "passed", "skip": "skipped", "fail": "failed"}
@@ -25,8 +25,7 @@ def is_go_json(start: bytes) -> bool:
 
 
 def read_go_json(path: Path) -> ParsedReport:
-    if path.stat().st_size > MAX_BYTES:
-        raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
+    check_size(path.stat().st_size)
     try:
         outcomes, output = _events(path.read_bytes().decode(errors="replace"))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -38,10 +37,12 @@ def read_go_json(path: Path) -> ParsedReport:
     for (package, test), end in ends.items():
         if test or (end == "failed" and package not in explained):
             said = "" if end == "passed" else _FRAMING.sub("", "".join(output[package, test]))
-            trace, name = shortened(said, ""), test or "TestMain"
-            cases.append(
-                Case(f"{package}::{name}", end, trace and summary(trace), trace, "", package, name)
-            )
+            trace = shortened(said, "")
+            name = test or "TestMain"
+            case = Case(f"{package}::{name}", end, trace=trace, classname=package, name=name)
+            if trace:
+                case.message = summary(trace)
+            cases.append(case)
     unfinished = any(not test and end is None for (_, test), end in outcomes.items())
     return ParsedReport([Suite({}, cases)], go=True, interrupted=unfinished)
 
@@ -50,7 +51,8 @@ def _events(text: str) -> tuple[dict[_Key, CaseOutcome | None], dict[_Key, list[
     outcomes: dict[_Key, CaseOutcome | None] = {}
     output: dict[_Key, list[str]] = defaultdict(list)
     for line in filter(str.strip, text.split("\n")):
-        if unbuilt := _UNBUILT.match(line):
+        unbuilt = _UNBUILT.match(line)
+        if unbuilt:
             outcomes[unbuilt[1], ""] = "failed"
             continue
         event = json.loads(line)
@@ -59,10 +61,8 @@ def _events(text: str) -> tuple[dict[_Key, CaseOutcome | None], dict[_Key, list[
             continue
         key = event["Package"], event.get("Test", "")
         outcomes.setdefault((key[0], ""), None)
-        output[key] += [
-            event.get("Output", ""),
-            *output.get(("", event.get("FailedBuild", "")), ()),
-        ]
+        build_output = output.get(("", event.get("FailedBuild", "")), [])
+        output[key] += [event.get("Output", ""), *build_output]
         # With `-count`, a later pass must not hide a failure.
         if event["Action"] in ("run", *_OUTCOMES) and outcomes.get(key) != "failed":
             outcomes[key] = _OUTCOMES.get(event["Action"])

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..._models.probing import OutputTooLarge, ProbeError
+from ..._models.probing import ProbeError
 from ..._support.text import uncoloured
-from .junit_xml import MAX_BYTES, Case, CaseOutcome, ParsedReport, Suite
+from .junit_xml import Case, CaseOutcome, ParsedReport, Suite, check_size
 from .tally import JEST_UNLOADED_CLASS
 from .traces import shortened, summary
 
@@ -22,8 +22,7 @@ def is_jest_json(start: bytes) -> bool:
 
 def read_jest_json(path: Path, folder: Path) -> ParsedReport:
     """`folder` is where the tests ran."""
-    if path.stat().st_size > MAX_BYTES:
-        raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
+    check_size(path.stat().st_size)
     try:
         report = json.loads(path.read_bytes())
         suites = [Suite({}, _cases(file, folder)) for file in report["testResults"]]
@@ -37,16 +36,20 @@ def read_jest_json(path: Path, folder: Path) -> ParsedReport:
 
 def _cases(results: dict[str, Any], folder: Path) -> list[Case]:
     path = Path(results["name"])
-    file = (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()
-    cases = [
-        _case(file, test["fullName"], _outcome(test), "\n".join(test["failureMessages"] or ()))
-        for test in results["assertionResults"]
-    ]
+    if path.is_relative_to(folder):
+        path = path.relative_to(folder)
+    file = path.as_posix()
+    cases = []
+    for test in results["assertionResults"]:
+        why = "\n".join(test["failureMessages"] or ())
+        cases.append(_case(file, test["fullName"], _outcome(test), why))
     if results["status"] == "failed" and not any(case.failing for case in cases):
-        cases.append(
-            _case(file, "(outside any test)" if cases else file, "error", results["message"])
-        )
-        cases[0].classname = JEST_UNLOADED_CLASS if len(cases) == 1 else ""
+        if cases:
+            cases.append(_case(file, "(outside any test)", "error", results["message"]))
+        else:
+            unloaded = _case(file, file, "error", results["message"])
+            unloaded.classname = JEST_UNLOADED_CLASS
+            cases.append(unloaded)
     return cases
 
 
@@ -54,7 +57,9 @@ def _outcome(test: dict[str, Any]) -> CaseOutcome:
     outcome = _OUTCOMES.get(test["status"], "failed")
     if outcome == "passed" and test.get("failing"):
         return "expected failure"
-    return "flaky" if outcome == "passed" and test.get("invocations", 1) > 1 else outcome
+    if outcome == "passed" and test.get("invocations", 1) > 1:
+        return "flaky"
+    return outcome
 
 
 def _case(file: str, name: str, outcome: CaseOutcome, why: str) -> Case:

@@ -105,19 +105,26 @@ class ParsedReport:
     """Whether a test has neither a name attribute nor an outcome, as where pytest was stopped."""
 
 
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
+
+
 def read_listing(path: Path, folder: Path) -> ParsedReport:
     """`folder` is where the tests ran."""
     reader = _Reader(folder)
     try:
         with path.open("rb") as file:
             data = file.read(min(path.stat().st_size, MAX_BYTES) + 1)
-        if len(data) > MAX_BYTES:
-            raise OutputTooLarge(f"The test report is larger than {MAX_BYTES:,} bytes.")
+        check_size(len(data))
         # Control characters are found among bytes, so a wide encoding must go first.
-        wide = not (encoding := json.detect_encoding(data)).startswith("utf-8")
-        data = data.decode(encoding).encode() if wide else data
+        encoding = json.detect_encoding(data)
+        known_encoding = None
+        if not encoding.startswith("utf-8"):
+            data = data.decode(encoding).encode()
+            known_encoding = "utf-8"
         data = _MAYBE_NOT_XML.sub(_spelled, _COLOUR.sub(b"", data))
-        parser = expat.ParserCreate("utf-8" if wide else None)
+        parser = expat.ParserCreate(known_encoding)
         parser.buffer_text = True
         parser.StartDoctypeDeclHandler = _refuse_doctype
         parser.StartElementHandler = reader.start
@@ -137,7 +144,9 @@ def _spelled(match: re.Match[bytes]) -> bytes:
         return match[0].decode().encode("unicode_escape")
     code = int(match[1]) if match[1] else int(match[2], 16)
     forbidden = code < 32 or 0xD800 <= code <= 0xDFFF or code in (0xFFFE, 0xFFFF)
-    return chr(code).encode("unicode_escape") if forbidden and code not in (9, 10, 13) else match[0]
+    if forbidden and code not in (9, 10, 13):
+        return chr(code).encode("unicode_escape")
+    return match[0]
 
 
 def _refuse_doctype(root: str, *_: object) -> None:
@@ -195,7 +204,8 @@ class _Reader:
             test.text.append(data)
 
     def comment(self, text: str) -> None:
-        if len(self.open) == 1 and (total := _NODE_TOTAL.fullmatch(text)):
+        total = _NODE_TOTAL.fullmatch(text)
+        if total and len(self.open) == 1:
             self.listing.node_totals[total[1]] = int(total[2])
 
     def end(self, _: str) -> None:
@@ -220,24 +230,26 @@ class _Reader:
         self.suites[-1].cases.append(case)
 
     def _case(self, attributes: dict[str, str]) -> Case:
-        classname, name = (attributes.get(key, "").strip() for key in ("classname", "name"))
+        classname = attributes.get("classname", "").strip()
+        name = attributes.get("name", "").strip()
         suite = self.suites[-1].attributes
         title = excerpt(suite.get("name", ""), 300)
         file = attributes.get("file") or excerpt(suite.get("file", ""), 300)
-        file = self._relative(file or (title if _SCRIPT.search(title) else ""))
+        if not file and _SCRIPT.search(title):
+            file = title
+        file = self._relative(file)
         groups = [classname]
-        if (
-            classname == "test"
-            and "tests" not in self.suites[0].attributes
-            and self.listing.wrapped
-        ):
+        has_bare_root = self.listing.wrapped and "tests" not in self.suites[0].attributes
+        if classname == "test" and has_bare_root:
             # Node gives every test this class, and nests a suite for each `describe`.
-            groups += [excerpt(s.attributes.get("name", ""), 300) for s in self.suites[1:]]
+            for outer in self.suites[1:]:
+                groups.append(excerpt(outer.attributes.get("name", ""), 300))
         parts = list(dict.fromkeys([file, *groups, self._relative(name) or "(unnamed)"]))
         # Jest repeats a title as the class. A function named like its module is no such repeat.
         if name == classname and attributes.get("name", "").isidentifier():
             parts.append(name)
-        case = Case("::".join(filter(None, parts)), file=file, classname=classname, name=name)
+        key = "::".join(part for part in parts if part)
+        case = Case(key, file=file, classname=classname, name=name)
         case.instant = attributes.get("time") == "0"
         for key in ("status", "result"):
             case.worsen(_STATUSES.get(attributes.get(key, "").lower(), "passed"))
@@ -260,12 +272,14 @@ def _unknown_in(attributes: dict[str, str]) -> str:
 
 
 def _note(test: _OpenCase, tag: str, attributes: dict[str, str]) -> None:
-    case, kind = test.case, attributes.get("type")
+    case = test.case
+    kind = attributes.get("type")
     if tag == "skipped":
         test.todo |= kind == "todo"
-        case.worsen(
-            "expected failure" if kind in ("pytest.xfail", "expected failure") else "skipped"
-        )
+        if kind in ("pytest.xfail", "expected failure"):
+            case.worsen("expected failure")
+        else:
+            case.worsen("skipped")
     elif tag == "property":
         case.properties[attributes.get("name", "")] = attributes.get("value", "")
     elif tag in _FAULTS:

@@ -46,7 +46,9 @@ def mark_retried(listing: ParsedReport, record: Path) -> None:
         retried = [json.loads(line) for line in dict.fromkeys(record.read_bytes().splitlines())]
     except ValueError:
         raise ProbeError("The list of the tests that were tried again cannot be read.") from None
-    cases = [case for suite in listing.suites for case in suite.cases]
+    cases = []
+    for suite in listing.suites:
+        cases += suite.cases
     for file, titles in retried:
         named = [case for case in cases if _is_test(case, file, titles)]
         for case in named:

@@ -26,7 +26,7 @@ from .traces import outermost_frame
 
 PLACEHOLDER = "{report}"
 _TRACES = 3
-# Or jest-junit leaves out a test file that cannot be loaded.
+# Without this, jest-junit leaves out a test file that cannot be loaded.
 _RUNNER_SETTINGS = {"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true"}
 # The root element, after any BOM, declaration and comments. A phpunit.xml has the word too.
 _REPORT_START = re.compile(
@@ -46,20 +46,25 @@ class Results:
         """Raises `ProbeError`, with the runner's output, if the run proves nothing."""
         report = self.report
         if report.unloaded:
-            causes = (
-                f"{file} could not be loaded:\n{why}" for file, why in report.unloaded.items()
-            )
+            causes = []
+            for file, why in report.unloaded.items():
+                causes.append(f"{file} could not be loaded:\n{why}")
             shown = excerpt("\n".join(causes), MAX_DETAIL)
             raise ProbeError(f"{shown}\n{self.detail() or ''}".rstrip())
-        if doubt := self.doubt():
+        doubt = self.doubt()
+        if doubt:
             raise ProbeError(doubt)
 
     def doubt(self) -> str:
         """Why the run proves nothing, with the runner's output. Empty if it does."""
-        return f"{why} {ending(self.finished)}" if (why := self._doubt()) else ""
+        why = self._doubt()
+        if not why:
+            return ""
+        return f"{why} {ending(self.finished)}"
 
     def _doubt(self) -> str | None:
-        report, status = self.report, self.finished.returncode
+        report = self.report
+        status = self.finished.returncode
         if status < 0 or report.interrupted:
             return "The test run did not finish."
         if report.failed:
@@ -68,7 +73,9 @@ class Results:
             return "The report's totals count failures, but it lists no failing test."
         if not report.passed:
             return "Every test was skipped." if report.counts.total() else "No test was run."
-        return "The test run failed, though its report lists no failing test." if status else None
+        if status:
+            return "The test run failed, though its report lists no failing test."
+        return None
 
     def detail(self) -> str | None:
         """The failures, for the agent."""
@@ -88,7 +95,7 @@ class Results:
             if trace.strip() and trace != case.message and cause not in causes:
                 causes.add(cause)
                 lines.append(textwrap.indent(trace, "    "))
-        # All that Node reports of a file that it could not load.
+        # "test failed" is all that Node reports of a file that it could not load.
         if not failing or any(case.message == "test failed" for case in failing):
             lines.append(f"The report does not give every cause. {ending(self.finished)}")
         return uncoloured("\n".join(lines))
@@ -123,7 +130,8 @@ async def run_tests(
     with made as fresh:
         # A command that can write to this folder is in no container, and so can load our reporter.
         retried = Path(fresh, "retried.jsonl")
-        argv, env = retries.with_reporter(argv), {**(env or {}), retries.VARIABLE: str(retried)}
+        argv = retries.with_reporter(argv)
+        env = {**(env or {}), retries.VARIABLE: str(retried)}
         try:
             return await _run(argv, Path(fresh, "report.xml"), cwd, env, retried)
         finally:
@@ -161,17 +169,19 @@ def _prepare(folder: Path, report: StrPath) -> set[_Version]:
     path = folder / report
     if path.is_file():
         # A slip in `report=` must not cost the user a file.
-        if (start := _start(path)).strip() and not (
-            _REPORT_START.match(start)
-            or is_jest_json(start)
-            or is_go_json(start)
-            or is_cargo_text(start)
-        ):
+        start = _start(path)
+        if start.strip() and not _is_report(start):
             raise ProbeError(f"{path} is not a JUnit report, so it is left alone. Check report=.")
         path.unlink(missing_ok=True)
     elif path.exists() and not path.is_dir():
         raise ProbeError(f"report= must name a file, a folder or a glob, and {path} is none.")
     return set(map(_version, _files(folder, report)))
+
+
+def _is_report(start: bytes) -> bool:
+    if _REPORT_START.match(start):
+        return True
+    return is_jest_json(start) or is_go_json(start) or is_cargo_text(start)
 
 
 def _start(path: Path) -> bytes:
@@ -188,11 +198,15 @@ def _files(folder: Path, report: StrPath) -> list[Path]:
     if (folder / report).exists():
         matches = [folder / report]
     else:
-        matches = [
-            folder / name for name in glob.glob(str(report), root_dir=folder, recursive=True)
-        ]
-    inside = (match.rglob("*.xml") if match.is_dir() else [match] for match in matches)
-    return sorted({path.resolve() for paths in inside for path in paths if path.is_file()})
+        names = glob.glob(str(report), root_dir=folder, recursive=True)
+        matches = [folder / name for name in names]
+    paths: list[Path] = []
+    for match in matches:
+        if match.is_dir():
+            paths += match.rglob("*.xml")
+        else:
+            paths.append(match)
+    return sorted({path.resolve() for path in paths if path.is_file()})
 
 
 def _read(
@@ -214,11 +228,14 @@ def _read(
 
 
 def _listing(path: Path, folder: Path) -> ParsedReport:
-    if is_go_json(start := _start(path)):
+    start = _start(path)
+    if is_go_json(start):
         return read_go_json(path)
     if is_cargo_text(start):
         return read_cargo_text(path, folder)
-    return (read_jest_json if is_jest_json(start) else read_listing)(path, folder)
+    if is_jest_json(start):
+        return read_jest_json(path, folder)
+    return read_listing(path, folder)
 
 
 def _listings(paths: list[Path], folder: Path) -> Iterator[ParsedReport]:
@@ -237,5 +254,6 @@ def _listings(paths: list[Path], folder: Path) -> Iterator[ParsedReport]:
             raise ProbeError(f"{path.name}: {error}") from None
         if path.suffix == ".xml":  # A link among the reports could lead to a test.
             claim(path)
-        if (size := size + path.stat().st_size) > junit_xml.MAX_BYTES:
+        size += path.stat().st_size
+        if size > junit_xml.MAX_BYTES:
             raise OutputTooLarge(f"The test reports are larger than {junit_xml.MAX_BYTES:,} bytes.")

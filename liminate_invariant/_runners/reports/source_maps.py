@@ -77,7 +77,8 @@ def _mapped(code: str, path: str) -> dict[Place, int]:
     if names != [posixpath.basename(path)]:
         return {}
     starts = _line_starts(code, 0)
-    if wrapper := _WRAPPER.match(code):
+    wrapper = _WRAPPER.match(code)
+    if wrapper:
         starts[0] = wrapper.end()
     mapped: dict[Place, int] = {}
     for (line, column), place in segments:
@@ -114,6 +115,8 @@ def _numbers(segment: str) -> list[int]:
         value |= (digit & 31) << shift
         shift += 5
         if not digit & 32:
-            numbers.append(-(value >> 1) if value & 1 else value >> 1)
+            size = value >> 1
+            is_negative = value & 1
+            numbers.append(-size if is_negative else size)
             value = shift = 0
     return numbers

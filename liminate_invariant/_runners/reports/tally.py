@@ -56,7 +56,9 @@ def report_of(listings: Sequence[ParsedReport], output: str = "") -> Tally:
     """`output` is what the runner printed, without colours."""
     report = Tally()
     # With several reports, there is no telling which one a summary line is about.
-    said = _pytest_summary(output) if len(listings) == 1 else Counter()
+    said: Counter[str] = Counter()
+    if len(listings) == 1:
+        said = _pytest_summary(output)
     for listing in listings:
         report.unloaded |= _take_unloaded(listing)
         report.counts += _counts(listing, said)
@@ -77,8 +79,10 @@ def report_of(listings: Sequence[ParsedReport], output: str = "") -> Tally:
 def _runner(listing: ParsedReport, said: Counter[str]) -> str:
     if _is_pytest(listing) or said:
         return "pytest"
-    if listing.node_totals or listing.go:
-        return "go" if listing.go else "node"
+    if listing.go:
+        return "go"
+    if listing.node_totals:
+        return "node"
     if "surefire" in listing.suites[0].attributes.get("xsi:noNamespaceSchemaLocation", ""):
         return "maven"
     title = listing.suites[0].attributes.get("name", "")
@@ -90,12 +94,17 @@ def _runner(listing: ParsedReport, said: Counter[str]) -> str:
 
 def _counts(listing: ParsedReport, said: Counter[str]) -> Counter[CaseOutcome]:
     counts: Counter[CaseOutcome] = Counter()
-    for suite in filter(lambda suite: suite.cases, listing.suites):
+    for suite in listing.suites:
+        if not suite.cases:
+            continue
         if _is_pytest(listing) or said["rerun"]:
             counts += _pytest_counts(suite, said)
+        elif listing.wrapped:
+            counts += _jest_counts(suite)
         else:
-            counts += _jest_counts(suite) if listing.wrapped else _listed(suite)
-    if {"pass", "fail"} <= (totals := Counter(listing.node_totals)).keys():
+            counts += _listed(suite)
+    totals = Counter(listing.node_totals)
+    if "pass" in totals and "fail" in totals:
         counts["passed"] = totals["pass"]
         counts["skipped"] = totals["skipped"] + totals["todo"] - counts["expected failure"]
         # A test with subtests is listed as a suite, which shows no failure of its own.
@@ -114,9 +123,9 @@ def _number_namesakes(cases: list[Case]) -> None:
         name = case.id
         seen[name] += 1
         if seen[name] > 1:
-            while (numbered := f"{name} ({seen[name]})") in taken:
+            while f"{name} ({seen[name]})" in taken:
                 seen[name] += 1
-            case.id = numbered
+            case.id = f"{name} ({seen[name]})"
 
 
 def _is_pytest(listing: ParsedReport) -> bool:
@@ -126,8 +135,12 @@ def _is_pytest(listing: ParsedReport) -> bool:
 
 def _pytest_summary(output: str) -> Counter[str]:
     lines = _PYTEST_SUMMARY.findall(output)
-    pairs = (part.split(" ", 1) for part in lines[-1].split(", ")) if lines else ()
-    return Counter({word: int(number[:9]) for number, word in pairs})
+    said: Counter[str] = Counter()
+    if lines:
+        for part in lines[-1].split(", "):
+            number, word = part.split(" ", 1)
+            said[word] = int(number[:9])
+    return said
 
 
 def _pytest_counts(suite: Suite, said: Counter[str]) -> Counter[CaseOutcome]:
@@ -138,10 +151,9 @@ def _pytest_counts(suite: Suite, said: Counter[str]) -> Counter[CaseOutcome]:
     suite.cases = _without_repeats(suite.cases, retried)
     counts = _listed(suite)
     skips = (suite.declared("skipped") or 0) - counts["expected failure"]
-    unlisted = (declared or 0) - sum(
-        suite.declared(k) or 0 for k in ("failures", "errors", "skipped")
-    )
-    unlisted -= (passed := counts["passed"] + counts["flaky"])
+    passed = counts["passed"] + counts["flaky"]
+    not_passed = sum(suite.declared(total) or 0 for total in ("failures", "errors", "skipped"))
+    unlisted = (declared or 0) - not_passed - passed
     # Passes beyond those listed are of subtests, or of tests that skipped a subtest.
     if said:
         hidden = said["passed"] + said["xpassed"] - passed
@@ -173,14 +185,16 @@ def _without_repeats(cases: list[Case], retried: bool) -> list[Case]:
 
 def _jest_counts(suite: Suite) -> Counter[CaseOutcome]:
     """A `todo` is listed as a pass that took no time, and is left out of its suite's total."""
-    counts, declared = _listed(suite), suite.declared("tests")
+    counts = _listed(suite)
+    declared = suite.declared("tests")
     suspects = [case for case in suite.cases if case.instant and case.outcome == "passed"]
     todos = 0 if declared is None else len(suite.cases) - declared
     if 0 < todos <= len(suspects):
         counts["passed"] -= todos
         counts["skipped"] += todos
-        for case in suspects if todos == len(suspects) else ():
-            case.outcome = "skipped"
+        if todos == len(suspects):
+            for case in suspects:
+                case.outcome = "skipped"
     return counts
 
 
@@ -188,7 +202,8 @@ def _take_unloaded(listing: ParsedReport) -> dict[str, str]:
     """jest-junit lists a file that cannot be loaded as a suite of made-up tests."""
     found = {}
     for suite in listing.suites:
-        if suite.cases and (first := suite.cases[0]).classname == JEST_UNLOADED_CLASS:
+        if suite.cases and suite.cases[0].classname == JEST_UNLOADED_CLASS:
+            first = suite.cases[0]
             found[excerpt(first.name, 300)] = first.trace
             suite.cases = []
     return found
@@ -196,7 +211,8 @@ def _take_unloaded(listing: ParsedReport) -> dict[str, str]:
 
 def _unloaded_in(output: str) -> dict[str, str]:
     """For a Jest that was not asked to list them, as in a container."""
-    return {
-        excerpt(re.sub(r" \([\d.]+ m?s\)$", "", file.strip()), 300): shortened(cause, "")
-        for file, cause in _JEST_UNLOADED.findall(output.replace("\r\n", "\n"))
-    }
+    found = {}
+    for line, cause in _JEST_UNLOADED.findall(output.replace("\r\n", "\n")):
+        file = re.sub(r" \([\d.]+ m?s\)$", "", line.strip())
+        found[excerpt(file, 300)] = shortened(cause, "")
+    return found

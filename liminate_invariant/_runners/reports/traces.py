@@ -32,7 +32,10 @@ def shortened(trace: str, test_class: str) -> str:
     """`test_class` marks the test's own frame, where frames name their class."""
     kept: list[str] = []
     for are_frames, lines in _runs(_ADVICE.sub("", uncoloured(trace), count=1)):
-        kept += _own(lines, test_class) if are_frames else lines
+        if are_frames:
+            kept += _own(lines, test_class)
+        else:
+            kept += lines
     if sum(map(len, kept)) > MAX_TRACE // 2:
         kept = [line for line in kept if not _CODE_AROUND.match(line)]
     kept = _without_foreign_python(kept)
@@ -71,13 +74,19 @@ def _whole_lines(text: str) -> str:
 
 def summary(text: str) -> str:
     """What a shortened text says before its first frame, on one line."""
-    lines = next((lines for are_frames, lines in _runs(text) if not are_frames), [])
-    return excerpt(" ".join(" ".join(lines).split()), 300)
+    for are_frames, lines in _runs(text):
+        if not are_frames:
+            words = " ".join(lines).split()
+            return excerpt(" ".join(words), 300)
+    return ""
 
 
 def outermost_frame(trace: str) -> str:
     """In a shortened trace, that is the test's own."""
-    return next((lines[-1].strip() for are_frames, lines in _runs(trace) if are_frames), "")
+    for are_frames, lines in _runs(trace):
+        if are_frames:
+            return lines[-1].strip()
+    return ""
 
 
 def _runs(text: str) -> list[tuple[bool, list[str]]]:
@@ -89,14 +98,25 @@ def _is_frame(line: str) -> bool:
 
 
 def _own(frames: list[str], test_class: str) -> list[str]:
-    marks = (f"at {test_class}.", f"/{test_class}.") if test_class else ()
-    # What stands in brackets is a file, and what stands before a slash is a Java module.
-    callers = (frame.partition("(")[0] for frame in frames)
-    tests = [index for index, caller in enumerate(callers) if any(m in caller for m in marks)]
-    frames = frames[: tests[-1] + 1] if tests else frames
-    own = [
-        line
-        for index, line in enumerate(frames)
-        if index in tests[-1:] or not _NOT_OWN.search(line)
-    ]
+    """The innermost frames of the user's own code, and its outermost one."""
+    test_frame = _frame_of_test(frames, test_class)
+    own = []
+    for index, frame in enumerate(frames):
+        if index == test_frame:
+            own.append(frame)
+            break
+        if not _NOT_OWN.search(frame):
+            own.append(frame)
     return own[:_INNERMOST] + own[_INNERMOST:][-1:]
+
+
+def _frame_of_test(frames: list[str], test_class: str) -> int | None:
+    """The index of the outermost frame in that class."""
+    if not test_class:
+        return None
+    for index in reversed(range(len(frames))):
+        # What stands in brackets is a file, and what stands before a slash is a Java module.
+        caller = frames[index].partition("(")[0]
+        if f"at {test_class}." in caller or f"/{test_class}." in caller:
+            return index
+    return None

@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 
-from ..._runners.python_support.files import at
+from ..._runners.tables import at
 
 _PYTHON_RUNNERS = ("pytest", "tox", "coverage", "poe", "taskipy", "pdm.scripts", "hatch.envs")
 _PYTHON_KEYS = [*(f"tool.{name}" for name in _PYTHON_RUNNERS), "project.entry-points.pytest11"]
