@@ -21,7 +21,9 @@ def list_name(tool: str) -> str:
 def lists_in(names: Iterable[str], tools: Iterable[str]) -> list[str]:
     """Those of the names that stand for a tool's calls."""
     lists = set(map(list_name, tools))
-    return [name for name in names if normalize_key(name) in lists] if lists else []
+    if not lists:
+        return []
+    return [name for name in names if normalize_key(name) in lists]
 
 
 def take_calls(rules: Rules, state: State, called: Called) -> None:
@@ -59,14 +61,17 @@ def take_guard_news(state: State, news: GuardNews) -> None:
 def expecting_later_calls(state: State) -> State:
     """A copy for a checkpoint after which the agent is asked again, and may make more calls."""
     kept = state.copy()
-    kept.guard, kept.effects = _expecting(state.guard), _expecting(state.effects)
+    kept.guard = _expecting(state.guard)
+    kept.effects = _expecting(state.effects)
     return kept
 
 
 def _expecting(slot: GuardSlot | None) -> GuardSlot | None:
     if slot is None:
         return None
-    return replace(slot, later_calls="store" if slot.ledger_id == IN_A_STORE else "memory")
+    if slot.ledger_id == IN_A_STORE:
+        return replace(slot, later_calls="store")
+    return replace(slot, later_calls="memory")
 
 
 def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, str]]:
@@ -74,10 +79,12 @@ def read_lists(rules: Rules, state: State) -> tuple[dict[str, Any], dict[str, st
     values, doubts = {}, {}
     for name in lists_in(rules.given, state.tools):
         calls = [call for call in state.calls if list_name(call.tool) == normalize_key(name)]
-        if unknown := next((call for call in calls if call.outcome == "unknown"), None):
+        unknown = [call for call in calls if call.outcome == "unknown"]
+        if unknown:
             doubts[name] = (
-                f"A call of {unknown.tool} may or may not have happened, so {name} is not known. "
-                + (unknown.reason or "It had not ended when the agent answered.")
+                f"A call of {unknown[0].tool} may or may not have happened, "
+                f"so {name} is not known. "
+                + (unknown[0].reason or "It had not ended when the agent answered.")
             )
             values[name] = Invalid(None, doubts[name])
         else:
@@ -119,14 +126,14 @@ def _evidence(call: Call) -> dict[str, Any]:
     """
     if REAL_ARGUMENTS not in call.digests:
         return call.arguments
-    return {name: _unless_starred(value) for name, value in call.arguments.items()}
+    return {name: _unreadable_if_masked(value) for name, value in call.arguments.items()}
 
 
-def _unless_starred(value: Any) -> Any:
+def _unreadable_if_masked(value: Any) -> Any:
     if isinstance(value, dict) and why_unreadable(value) is None:
-        return {name: _unless_starred(part) for name, part in value.items()}
+        return {name: _unreadable_if_masked(part) for name, part in value.items()}
     if isinstance(value, list):
-        return list(map(_unless_starred, value))
+        return list(map(_unreadable_if_masked, value))
     if isinstance(value, str) and MARK in value:
         return unreadable("a secret that was not stored")
     return value

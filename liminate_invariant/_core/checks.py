@@ -28,26 +28,31 @@ class _Hold(NamedTuple):
 def due_check(plan: ProbePlan, state: State, standings: Mapping[int, Standing]) -> str | None:
     if _hold(plan, state, standings):
         return None
-    return next((name for name in state.checking.checks if name not in state.cycle.checked), None)
+    for name in state.checking.checks:
+        if name not in state.cycle.checked:
+            return name
+    return None
 
 
 def _hold(plan: ProbePlan, state: State, standings: Mapping[int, Standing]) -> _Hold | None:
     cycle = state.cycle
-    if cycle.problem or cycle.declined or any(m.problem for m in cycle.members.values()):
+    has_unread_member = any(member.problem for member in cycle.members.values())
+    if cycle.problem or cycle.declined or has_unread_member:
         return _Hold("there was no answer to check")
     if state.checking.output_claim and cycle.validated is None:
         return _Hold("the answer is not of the output type")
-    unmet = {
-        index: standing
-        for index, standing in standings.items()
-        if plan.bases[index] != "probe" and standing.state is not ClaimState.STABLE_PASS
-    }
+    unmet: dict[int, Standing] = {}
+    for index, standing in standings.items():
+        if plan.bases[index] != "probe" and standing.state is not ClaimState.STABLE_PASS:
+            unmet[index] = standing
     if not unmet:
         return None
-    why = f"the rule on line {plan.rules.claims[next(iter(unmet))].line} has not passed"
+    first_unmet = plan.rules.claims[next(iter(unmet))]
+    why = f"the rule on line {first_unmet.line} has not passed"
     if all(standing.cause is Cause.TOO_MUCH_WORK for standing in unmet.values()):
         return _Hold(why, cause=Cause.TOO_MUCH_WORK)
-    return _Hold(why, all(standing.state is ClaimState.PENDING for standing in unmet.values()))
+    is_pending = all(standing.state is ClaimState.PENDING for standing in unmet.values())
+    return _Hold(why, is_pending)
 
 
 def close_checks(plan: ProbePlan, state: State, standings: Mapping[int, Standing]) -> list[Failure]:
@@ -107,11 +112,12 @@ def _advanced(before: ClaimProgress, result: CheckResult, state: State) -> Claim
 
 
 def _failure(name: str, message: str, state: State) -> Failure:
+    status = "INVALID_OUTPUT" if name == state.checking.output_claim else "CHECK_FAILED"
     return {
         "claim": name,
         "line": None,
         "kind": "claim",
-        "status": "INVALID_OUTPUT" if name == state.checking.output_claim else "CHECK_FAILED",
+        "status": status,
         "message": message,
         "values": {},
         "detail": None,

@@ -27,8 +27,9 @@ class SequentialTest(NamedTuple):
         odds = passes * self._per_pass + failures * math.log(_HEALTHY)
         if odds >= self._needed:
             return True
-        undecided = odds > math.log(_WRONGLY_REFUSED) and passes + failures < _PATIENCE * self.least
-        return None if undecided else False
+        if odds > math.log(_WRONGLY_REFUSED) and passes + failures < _PATIENCE * self.least:
+            return None
+        return False
 
     @property
     def least(self) -> int:
@@ -40,9 +41,11 @@ class SequentialTest(NamedTuple):
 
         It holds at `confidence` wherever the sampling stopped, and in whichever attempt.
         """
+        if not passes:
+            return 0.0
         # Beyond this the bound is 0 to four places, and the exponential would overflow.
-        per_pass = min((self._needed - failures * math.log(_HEALTHY)) / max(passes, 1), 50)
-        bound = (1 - _HEALTHY) / (math.exp(per_pass) - _HEALTHY) if passes else 0.0
+        per_pass = min((self._needed - failures * math.log(_HEALTHY)) / passes, 50)
+        bound = (1 - _HEALTHY) / (math.exp(per_pass) - _HEALTHY)
         return math.floor(bound * 10_000) / 10_000
 
     def sentence(self, passes: int, failures: int, *, accepted: bool) -> str:
@@ -53,12 +56,14 @@ class SequentialTest(NamedTuple):
         return f"{counted}, which {verb} {sure} that it passes {wanted}."
 
     def cost(self) -> str:
-        later = ", ".join(f"{self._replace(attempt=k).least:,} in cycle {k}" for k in (2, 5))
+        first = self._replace(attempt=1).least
+        second = self._replace(attempt=2).least
+        fifth = self._replace(attempt=5).least
         extra = math.ceil(-math.log(_HEALTHY) / self._per_pass)
         return (
             f"To show a pass rate of {_percent(self.pass_rate)} with {_percent(self.confidence)} "
-            f"confidence takes {self._replace(attempt=1).least:,} samples in cycle 1 if none "
-            f"fails, {later}, and about {extra:,} more for each that does."
+            f"confidence takes {first:,} samples in cycle 1 if none fails, {second:,} in cycle 2, "
+            f"{fifth:,} in cycle 5, and about {extra:,} more for each that does."
         )
 
     @property

@@ -20,27 +20,38 @@ _MISMATCH = "The run's stored state does not match its contract and history."
 
 
 def check_history(state: State, history: Sequence[CycleReport]) -> None:
-    cycle, asking = state.cycle, state.phase == "asking"
     if state.policy.keys() != DEFAULT_POLICY.keys():
         raise CheckpointError(_MISMATCH)
     if any(mode_of(call) not in get_args(CallMode) for call in state.all_calls):
         raise CheckpointError(_MISMATCH)
     if any(decision.admitted != bool(decision.handler) for decision in state.narratia.decisions):
         raise CheckpointError(_MISMATCH)
-    if state.phase == "baseline" and not history and not cycle.number:
+    if state.phase == "baseline" and not history and not state.cycle.number:
         return
-    probes = state.sampling.probes.keys()
-    todays = [report for report in history if report.cycle >= state.judged_from]
-    if (
-        state.phase not in ("asking", "reporting", "consulting")
-        or cycle.number != len(history) + asking
-        or [report.cycle for report in history] != list(range(1, len(history) + 1))
-        or cycle.samples.keys() != probes
-        or any(report.samples.keys() != probes for report in todays)
-        or not (cycle.progress_before is None if asking else history)
-        or any(owes_baseline(state, name) for name in state.sampling.probes)
-    ):
+    if not (_cycles_fit(state, history) and _samples_fit(state, history)):
         raise CheckpointError(_MISMATCH)
+
+
+def _cycles_fit(state: State, history: Sequence[CycleReport]) -> bool:
+    cycle = state.cycle
+    for number, report in enumerate(history, start=1):
+        if report.cycle != number:
+            return False
+    if state.phase == "asking":
+        return cycle.number == len(history) + 1 and cycle.progress_before is None
+    if state.phase in ("reporting", "consulting"):
+        return bool(history) and cycle.number == len(history)
+    return False
+
+
+def _samples_fit(state: State, history: Sequence[CycleReport]) -> bool:
+    probes = state.sampling.probes.keys()
+    if state.cycle.samples.keys() != probes:
+        return False
+    for report in history:
+        if report.cycle >= state.judged_from and report.samples.keys() != probes:
+            return False
+    return not any(owes_baseline(state, name) for name in probes)
 
 
 def check_progress(rules: Rules, state: State) -> None:

@@ -12,7 +12,7 @@ from .._contract import Rules
 from .._models.evidence import Findings
 from .._models.exchange import AgentTask, Failure
 from .._models.kinds import kinds_of_schema
-from .._models.reports import Misreport
+from .._models.reports import Misreport, Sample
 from .._models.values import copy_json, is_masked
 from .._models.verdicts import ClaimState
 from . import progress as course
@@ -44,7 +44,8 @@ class EvidenceCollector(Protocol):
 def change_progress(state: State, change: Callable[[ClaimProgress], ClaimProgress]) -> None:
     """Apply a change to every rule's progress, and to every check's."""
     state.progress = list(map(change, state.progress))
-    if checks := state.checking.checks:
+    checks = state.checking.checks
+    if checks:
         changed = {name: change(progress) for name, progress in checks.items()}
         state.checking = replace(state.checking, checks=changed)
 
@@ -68,7 +69,8 @@ def _note_feedback(state: State) -> None:
     for index, before in enumerate(progress):
         if before.state is not passing:
             progress[index] = course.fed_back(before, closed)
-    if checks := state.checking.checks:
+    checks = state.checking.checks
+    if checks:
         noted = {name: course.fed_back(before, closed) for name, before in checks.items()}
         state.checking = replace(state.checking, checks=noted)
 
@@ -96,7 +98,8 @@ def task_for(plan: ProbePlan, state: State) -> AgentTask:
     }
     if state.history:
         last = state.history[-1]
-        task["failures"], task["previous"] = copy_json(last.failures), copy_json(last.answer)
+        task["failures"] = copy_json(last.failures)
+        task["previous"] = copy_json(last.answer)
     if state.agent.memory is not None:
         task["memory"] = copy_json(state.agent.memory)
     if state.guard or state.effects:
@@ -180,10 +183,11 @@ def _may_reopen(state: State, standings: Mapping[int, Standing], out_of_time: bo
     if state.cycle.review and not state.cycle.review.approved:
         return True
     if state.checking.checks:
-        results = state.cycle.checked.items()
-        erred = any(one.error for name, one in results if name != state.checking.output_claim)
-        if out_of_time or erred:
+        if out_of_time:
             return True
+        for name, result in state.cycle.checked.items():
+            if result.error and name != state.checking.output_claim:
+                return True
     if state.sampling.probes or state.calls:
         return any(standing.state in _UNSETTLED for standing in standings.values())
     return False
@@ -197,20 +201,24 @@ def _close_rules(
     out_of_time: bool,
 ) -> tuple[list[Failure], dict[str, list[bool]]]:
     """Move each rule's progress on. Gives what the agent is told, and each sample's verdict."""
-    number, earlier = state.cycle.number, state.progress
+    number = state.cycle.number
+    earlier = state.progress
     # Start as if every rule had passed; the loop over `standings` corrects that. Adjacent rules
     # that shared one progress record before share one afterwards too.
     progress: list[ClaimProgress] = []
     neighbour = after = None
     for before in earlier:
         if after is None or before is not neighbour:
-            neighbour, after = before, course.passed(before, number, 1, 1)
+            neighbour = before
+            after = course.passed(before, number, passes=1, samples=1)
         progress.append(after)
     verdicts: dict[str, list[bool]] = {name: [True] for name in plan.names}
     failures: list[Failure] = []
     for index, standing in standings.items():
-        claim, before = plan.rules.claims[index], earlier[index]
-        marks = verdicts[claim.name] = [verdict.passed for verdict in standing.verdicts]
+        claim = plan.rules.claims[index]
+        before = earlier[index]
+        marks = [verdict.passed for verdict in standing.verdicts]
+        verdicts[claim.name] = marks
         if standing.state is ClaimState.STABLE_PASS:
             progress[index] = course.passed(before, number, marks.count(True), len(marks))
             continue
@@ -219,7 +227,9 @@ def _close_rules(
             series = evaluator.series_of(index)
             failures.append(claim_failure(claim, standing, series))
             message = failures[-1]["message"]
-        broken = evaluator.mendable(index) if standing.state is ClaimState.UNKNOWN else []
+        broken = []
+        if standing.state is ClaimState.UNKNOWN:
+            broken = evaluator.mendable(index)
         if broken:
             failures.append(probe_failure(claim, broken))
         if broken or standing.state is ClaimState.STABLE_FAIL:
@@ -234,7 +244,8 @@ def _close_rules(
 def _with_checks(of_rules: list[Failure], of_checks: list[Failure], state: State) -> list[Failure]:
     if state.checking.output_claim and state.cycle.validated is None:
         # The type says what is missing or malformed, and by the names that the agent must use.
-        of_rules = [f for f in of_rules if f["status"] not in ("MISSING_VALUE", "INVALID_VALUE")]
+        said_by_type = ("MISSING_VALUE", "INVALID_VALUE")
+        of_rules = [failure for failure in of_rules if failure["status"] not in said_by_type]
     return of_checks + of_rules
 
 
@@ -247,7 +258,9 @@ def _with_claimless(
     remarks = list(map(misreport_failure, misreports))
     # A cycle that is opened again finds its misreports anew.
     of_effects = [failure for failure in cycle.findings.failures if failure["kind"] != "misreport"]
-    blocking = of_effects + remarks if state.policy["misreports"] == "fail" else of_effects
+    blocking = of_effects
+    if state.policy["misreports"] == "fail":
+        blocking = of_effects + remarks
     if blocking != cycle.findings.failures:
         cycle.findings = replace(cycle.findings, failures=blocking)
     if failures or blocking or (state.checking.checks and reply_failures(cycle)):
@@ -276,24 +289,16 @@ def reopen_cycle(state: State) -> bool:
     *state.history, report = state.history
     state.progress = cycle.progress_before
     state.checking = replace(state.checking, checks=cycle.checks_before or {})
-    cycle.progress_before, cycle.checks_before, cycle.in_flight = None, None, []
-    cycle.checked = {
-        name: result
-        for name, result in cycle.checked.items()
-        if not result.error or name == state.checking.output_claim
-    }
-    output_claim = state.checking.output_claim
-    passed = [name for name, result in cycle.checked.items() if result.passed]
-    cycle.stale_checks = [name for name in passed if name != output_claim]
+    cycle.progress_before = None
+    cycle.checks_before = None
+    cycle.in_flight = []
+    _reopen_checks(cycle, state.checking.output_claim)
     of_effects = [one for one in report.evidence if not one.witness_id.startswith("contract:")]
     cycle.findings += Findings(of_effects)
-    cycle.samples = {
-        name: [sample for sample in samples if sample.error is None and not sample.pending]
-        for name, samples in cycle.samples.items()
-    }
+    cycle.samples = {name: _usable(samples) for name, samples in cycle.samples.items()}
     baseline = state.sampling.baseline
     # A sample that was stored masked is taken again, unless that would forget a failure.
-    has_no_failure = all(map(all, report.verdicts.values()))
+    has_no_failure = all(all(verdicts) for verdicts in report.verdicts.values())
     for name, samples in cycle.samples.items():
         if is_masked([sample.value for sample in samples]) and (has_no_failure or name in baseline):
             cycle.samples[name] = list(baseline.get(name, ()))
@@ -305,6 +310,25 @@ def reopen_cycle(state: State) -> bool:
     cycle.stale = [name for name, taken in cycle.samples.items() if taken and name not in baseline]
     state.phase = "probing"
     return True
+
+
+def _reopen_checks(cycle: Cycle, output_claim: str | None) -> None:
+    """A check that gave no verdict is run again. So is one that passed, once the wait is over."""
+    kept = {}
+    stale = []
+    for name, result in cycle.checked.items():
+        if name == output_claim:
+            kept[name] = result
+        elif not result.error:
+            kept[name] = result
+            if result.passed:
+                stale.append(name)
+    cycle.checked = kept
+    cycle.stale_checks = stale
+
+
+def _usable(samples: list[Sample]) -> list[Sample]:
+    return [sample for sample in samples if sample.error is None and not sample.pending]
 
 
 def drop_stale_samples(state: State, evaluator: ClaimEvaluator) -> bool:
@@ -321,5 +345,6 @@ def drop_stale_samples(state: State, evaluator: ClaimEvaluator) -> bool:
     cycle.checked = {name: result for name, result in checked if name not in cycle.stale_checks}
     if cycle.stale:
         _restart_sampling(state)
-    cycle.stale, cycle.stale_checks = [], []
+    cycle.stale = []
+    cycle.stale_checks = []
     return True

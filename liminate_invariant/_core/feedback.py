@@ -28,14 +28,16 @@ def claim_failure(claim: Claim, standing: Standing, probes: list[ProbeSamples]) 
     while standing.verdicts[row].passed:
         row += 1
     verdict = standing.verdicts[row]
-    message, detail = verdict.message, None
+    message = verdict.message
+    detail = None
     if probes:
         remark, detail = _of_samples(standing, probes, row)
         message += remark
+    kind = "flaky" if standing.state is ClaimState.FLAKY else "claim"
     failure = {
         "claim": claim.name,
         "line": claim.line,
-        "kind": "flaky" if standing.state is ClaimState.FLAKY else "claim",
+        "kind": kind,
         "status": verdict.status,
         "message": message,
         "inputs": list(claim.inputs),
@@ -55,19 +57,32 @@ def _of_samples(standing: Standing, probes: list[ProbeSamples], row: int) -> tup
     remark = ""
     flaky = standing.state is ClaimState.FLAKY
     if flaky:
-        failed = sum(not verdict.passed for verdict in standing.verdicts)
-        parts = sorted({part for one in probes for sample in one.samples for part in sample.flaky})
-        if parts and failed == len(standing.verdicts):
-            remark = f" It fails only through what is flaky: {clip(', '.join(parts), 600)}."
-        else:
-            remark = f" It is flaky: {failed} of {len(standing.verdicts)} samples failed."
-    if flipped := [part for series in probes for part in series.flipped()]:
-        more = f" and {len(flipped) - _MAX_FLIPPED} more" if len(flipped) > _MAX_FLIPPED else ""
-        note = f"Flipped between samples: {', '.join(flipped[:_MAX_FLIPPED])}{more}."
+        remark = _how_flaky(standing, probes)
+    flipped: list[str] = []
+    for series in probes:
+        flipped += series.flipped()
+    if flipped:
+        listed = ", ".join(flipped[:_MAX_FLIPPED])
+        if len(flipped) > _MAX_FLIPPED:
+            listed += f" and {len(flipped) - _MAX_FLIPPED} more"
+        note = f"Flipped between samples: {listed}."
         details.append(note)
         if flaky:
             remark += f" {note}"
-    return remark, "\n".join(filter(None, details)) or None
+    detail = "\n".join(text for text in details if text)
+    return remark, detail or None
+
+
+def _how_flaky(standing: Standing, probes: list[ProbeSamples]) -> str:
+    failed = sum(not verdict.passed for verdict in standing.verdicts)
+    parts: set[str] = set()
+    for series in probes:
+        for sample in series.samples:
+            parts.update(sample.flaky)
+    if parts and failed == len(standing.verdicts):
+        listed = clip(", ".join(sorted(parts)), 600)
+        return f" It fails only through what is flaky: {listed}."
+    return f" It is flaky: {failed} of {len(standing.verdicts)} samples failed."
 
 
 def probe_failure(claim: Claim, probes: list[ProbeSamples]) -> Failure:
@@ -86,16 +101,18 @@ def probe_failure(claim: Claim, probes: list[ProbeSamples]) -> Failure:
 
 
 def reply_failures(cycle: Cycle) -> list[Failure]:
-    problems = [(None, cycle.problem), *((name, m.problem) for name, m in cycle.members.items())]
-    return [
-        claimless_failure("reply", "UNREADABLE_REPLY", why, member)
-        for member, why in problems
-        if why
-    ]
+    failures = []
+    if cycle.problem:
+        failures.append(claimless_failure("reply", "UNREADABLE_REPLY", cycle.problem))
+    for name, member in cycle.members.items():
+        if member.problem:
+            failures.append(claimless_failure("reply", "UNREADABLE_REPLY", member.problem, name))
+    return failures
 
 
 def misreport_failure(misreport: Misreport) -> Failure:
-    said, found = (clip(written(value), 200) for value in (misreport.claimed, misreport.measured))
+    said = clip(written(misreport.claimed), 200)
+    found = clip(written(misreport.measured), 200)
     message = f"You said that {misreport.name} is {said}, but it was measured as {found}."
     message += " Leave it out of your answer."
     failure = claimless_failure("misreport", "MISREPORT", message, misreport.member)
@@ -113,7 +130,8 @@ def note_changed_judge(cycle: Cycle, news: JudgeChanged) -> None:
 
 def note_masked_answer(state: State) -> None:
     """Asks the agent again if its answer was stored masked, and a probe or `output` needs it."""
-    probes, cycle = state.sampling.probes.values(), state.cycle
+    cycle = state.cycle
+    probes = state.sampling.probes.values()
     is_needed = state.checking.output_claim or any(probe.takes_answer for probe in probes)
     if is_needed and is_masked([cycle.answer, cycle.validated]):
         failure = claimless_failure("effect", "MASKED_ANSWER", MASKED_ANSWER)
@@ -170,8 +188,12 @@ def failures_worth_a_rule(
 
 
 def _forget_claim(found: dict[Subject, dict[int, Failure]], subject: Subject) -> None:
-    """Failures from before the ground shook may have been the ground's. A check has no samples."""
-    if subject in found and next(iter(found[subject].values()))["line"] is not None:
+    """Forget a rule's failures from before its probe was unsteady, which may be the probe's."""
+    if subject not in found:
+        return
+    first_failure = next(iter(found[subject].values()))
+    # A check has no line, and no samples that could have been unsteady.
+    if first_failure["line"] is not None:
         del found[subject]
 
 
@@ -193,7 +215,10 @@ def unsteady_claims(report: CycleReport) -> list[str]:
 
 def probes_of_claims(rules: Rules, names: Iterable[str]) -> list[str]:
     wanted = set(names)
-    read = {name for claim in rules.claims if claim.name in wanted for name in claim.inputs}
+    read: set[str] = set()
+    for claim in rules.claims:
+        if claim.name in wanted:
+            read.update(claim.inputs)
     return sorted(read.intersection(rules.probes))
 
 
@@ -201,22 +226,22 @@ def consultation(plan: ProbePlan, state: State) -> Consult | None:
     """What to ask after the cycle that has just closed, if anything."""
     if not plan.rules.inputs:
         return None  # A rule would have nothing to read.
-    policy, last = state.policy, state.history[-1]
-    due = [
-        by_cycle[last.cycle]
-        for by_cycle in failures_worth_a_rule(state.history, state.listed_calls).values()
-        if last.cycle in by_cycle and len(by_cycle) >= policy["narratia_after"]
-    ]
+    policy = state.policy
+    last = state.history[-1]
+    due = []
+    for by_cycle in failures_worth_a_rule(state.history, state.listed_calls).values():
+        if last.cycle in by_cycle and len(by_cycle) >= policy["narratia_after"]:
+            due.append(by_cycle[last.cycle])
     if not due:
         return None
+    outcomes = {}
+    for name, spec in state.sampling.probes.items():
+        if spec.outcomes:
+            outcomes[name] = list(spec.outcomes)
     return Consult(
         failures=copy_json(due),
         handlers=list(state.handlers),
         unsteady=probes_of_claims(plan.rules, unsteady_claims(last)),
-        outcomes={
-            name: list(spec.outcomes)
-            for name, spec in state.sampling.probes.items()
-            if spec.outcomes
-        },
+        outcomes=outcomes,
         timeout=policy["narratia_timeout"] or policy["agent_timeout"] or PROPOSER_TIMEOUT,
     )

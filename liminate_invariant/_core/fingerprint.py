@@ -142,9 +142,9 @@ def _equal_but_for_masks(stored: Any, given: Any) -> bool:
     if why_unreadable(stored) is not None:
         return is_masked(stored)
     if isinstance(stored, dict) and isinstance(given, dict):
-        return stored.keys() == given.keys() and all(
-            _equal_but_for_masks(stored[k], given[k]) for k in stored
-        )
+        if stored.keys() != given.keys():
+            return False
+        return all(_equal_but_for_masks(stored[key], given[key]) for key in stored)
     if isinstance(stored, list) and isinstance(given, list):
         return len(stored) == len(given) and all(map(_equal_but_for_masks, stored, given))
     return same(stored, given)
@@ -170,10 +170,13 @@ def _of_mask(old: MaskSlot, new: MaskSlot) -> Iterator[str]:
 
 
 def _of_snapshots(old: Snapshot | None, new: Snapshot | None) -> Iterator[str]:
-    if old is not None and new is not None:
-        paths = {path for key in old.keys() & new.keys() for path in _edited(old[key], new[key])}
-        for path in sorted(paths):
-            yield f"{path}, which judges the run, has changed."
+    if old is None or new is None:
+        return
+    paths: set[str] = set()
+    for key in old.keys() & new.keys():
+        paths.update(_edited(old[key], new[key]))
+    for path in sorted(paths):
+        yield f"{path}, which judges the run, has changed."
 
 
 def _edited(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

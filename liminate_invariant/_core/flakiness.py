@@ -16,7 +16,7 @@ class ProbeRecord(NamedTuple):
 
 
 def probe_records(history: Sequence[CycleReport]) -> dict[str, ProbeRecord]:
-    """By each probe that was sampled."""
+    """A record for each probe that was sampled."""
     found: dict[str, ProbeRecord] = {}
     for report in history:
         for name, samples in report.samples.items():
@@ -25,18 +25,20 @@ def probe_records(history: Sequence[CycleReport]) -> dict[str, ProbeRecord]:
             flaky, erred, tests = found.get(name) or (False, False, set())
             valid = [sample for sample in samples if not (sample.error or sample.pending)]
             tests.update(_flipped(valid))
+            has_error = any(sample.error for sample in samples)
             # A value such as a latency always varies, which matters only if a verdict does.
-            varied = any(sample.value != valid[0].value for sample in valid)
-            varied = varied or any(sample.error for sample in samples)
-            flaky = flaky or bool(tests) or (varied and _splits_a_claim(report, name))
-            found[name] = ProbeRecord(flaky, erred or any(s.error for s in samples), tests)
+            varied = has_error or any(sample.value != valid[0].value for sample in valid)
+            if tests or (varied and _splits_a_claim(report, name)):
+                flaky = True
+            found[name] = ProbeRecord(flaky, erred or has_error, tests)
     return found
 
 
 def _flipped(samples: Sequence[Sample]) -> Iterator[str]:
     for sample in samples:
         yield from sample.flaky
-    if any(failing := [set(sample.failing) for sample in samples]):
+    failing = [set(sample.failing) for sample in samples]
+    if any(failing):
         yield from set.union(*failing) - set.intersection(*failing)
 
 

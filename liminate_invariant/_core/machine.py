@@ -110,7 +110,6 @@ from .state import NOT_JUDGED, State
 from .stored import Reports, dump, dump_later
 from .waiting import end_wait, is_unanswered, is_waiting, note_pause
 
-_UNDER_WAY = ("baseline", "asking", "probing", "reporting", "consulting")
 _Transition = Callable[["Machine", Any], list[Command]]
 
 
@@ -215,7 +214,7 @@ class Machine:
         state = self.state
         state.phase = "baseline"
         if fault is None:
-            name = self._next_baseline() if state.sampling.probes else None
+            name = self._next_baseline()
             if name is None:
                 return self._begin_cycle()
             if state.budget_remaining != 0:
@@ -225,6 +224,8 @@ class Machine:
         return self._finish(cause, ErrorInfo(type="BaselineError", message=message))
 
     def _next_baseline(self) -> str | None:
+        if not self.state.sampling.probes:
+            return None
         if self._baseline_queue is None:
             self._baseline_queue = deque(baseline_order(self.state))
         queue = self._baseline_queue
@@ -238,7 +239,8 @@ class Machine:
         if state.ended and is_waiting(state) and len(state.history) >= state.judged_from:
             return self._after_waiting()
         self._reopened = reopen_cycle(state)
-        state.ended, state.error = False, None
+        state.ended = False
+        state.error = None
         if state.phase == "baseline":
             return self._measure_baseline()
         if self._reopened:
@@ -255,13 +257,15 @@ class Machine:
 
     def _after_waiting(self) -> list[Command]:
         state = self.state
-        state.ended, state.error = False, None
+        state.ended = False
+        state.error = None
         if is_unanswered(state, self._undecided):
             return self._finish(None)
         # The cycle that ended in a wait was not the agent's failure, so it is not counted.
         state.policy = {**state.policy, "max_cycles": state.policy["max_cycles"] + 1}
         resuming = end_wait(state)
-        if stop := exhausted(state):
+        stop = exhausted(state)
+        if stop:
             return self._finish(stop, uncounted_error(state, stop))
         return self._begin_cycle(resuming)
 
@@ -276,7 +280,8 @@ class Machine:
         self._schedule = None
 
     def _begin_cycle(self, resuming: Approval | None = None) -> list[Command]:
-        if review := self.state.cycle.review:
+        review = self.state.cycle.review
+        if review:
             self.state.told_of = review.token
         self._open()
         task = task_for(self._plan, self.state)
@@ -291,16 +296,14 @@ class Machine:
         self._open()
         self._recalling = True
         # What the agent did stands, such as a blocked call. What the old judge made of it does not.
-        done = [
-            failure
-            for failure in last.findings.failures
-            if failure["kind"] == "effect" and failure["status"] != JUDGE_CHANGED
-        ]
+        done = []
+        for failure in last.findings.failures:
+            if failure["kind"] == "effect" and failure["status"] != JUDGE_CHANGED:
+                done.append(failure)
         self.state.cycle.findings = Findings(failures=done)
-        members = {
-            name: member.model_copy(update={"usage": NO_USAGE})
-            for name, member in last.members.items()
-        }
+        members = {}
+        for name, member in last.members.items():
+            members[name] = member.model_copy(update={"usage": NO_USAGE})
         response = Reply(
             last.answer,
             problem=last.problem,
@@ -315,12 +318,17 @@ class Machine:
 
     def _take_answer(self, answered: Answered) -> list[Command]:
         state, cycle = self.state, self.state.cycle
-        response, validated = answered.response, answered.validated
-        cycle.problem, cycle.declined = response.problem, response.declined
-        cycle.answer = {} if cycle.problem or cycle.declined else response.claims
+        response = answered.response
+        validated = answered.validated
+        cycle.problem = response.problem
+        cycle.declined = response.declined
+        cycle.answer = response.claims
+        if cycle.problem or cycle.declined:
+            cycle.answer = {}
         if validated and state.checking.output_claim:
             cycle.checked[state.checking.output_claim] = validated.result
-            cycle.validated, cycle.output = validated.values, validated.output
+            cycle.validated = validated.values
+            cycle.output = validated.output
             cycle.omissions = validated.omissions
         note_oversized_answer(cycle)
         cycle.last_words = response.last_words
@@ -379,9 +387,12 @@ class Machine:
             name = due_check(self._plan, state, self._evaluator.standings())
             if name is not None:
                 judged = Judged(cycle.number, cycle.answer, cycle.validated, cycle.output)
-                return [RunCheck(name, judged, state.listed_calls if state.is_turn else None)]
+                calls = state.listed_calls if state.is_turn else None
+                return [RunCheck(name, judged, calls)]
         report = self._close(out_of_time=False)
-        return [Report(report)] if self._reporting else self._go_on(Proceed())
+        if self._reporting:
+            return [Report(report)]
+        return self._go_on(Proceed())
 
     def _measurements(self) -> list[Command]:
         state, cycle = self.state, self.state.cycle
@@ -394,7 +405,8 @@ class Machine:
             cycle.in_flight.append(name)
             answer = None
             if state.sampling.probes[name].takes_answer:
-                answer = copy_json(cycle.answer if cycle.validated is None else cycle.validated)
+                judged = cycle.answer if cycle.validated is None else cycle.validated
+                answer = copy_json(judged)
             commands.append(self._measure(name, answer))
         return commands
 
@@ -431,9 +443,11 @@ class Machine:
             return self._finish(stop)
         if stop is not None:
             return self._finish(stop, uncounted_error(state, stop))
-        if state.narratia.has_proposer and (question := consultation(self._plan, state)):
-            state.phase = "consulting"
-            return [question]
+        if state.narratia.has_proposer:
+            question = consultation(self._plan, state)
+            if question:
+                state.phase = "consulting"
+                return [question]
         return self._begin_cycle()
 
     def _take_decisions(self, consulted: Consulted) -> list[Command]:
@@ -482,7 +496,8 @@ class Machine:
 
     def _finish(self, stop: Cause | None, error: ErrorInfo | None = None) -> list[Command]:
         state = self.state
-        state.error, state.ended = error, True
+        state.error = error
+        state.ended = True
         stored = dump_later(state)
         if self._collector:
             pending = any(progress.state is ClaimState.PENDING for progress in state.progress)
@@ -503,6 +518,13 @@ class Machine:
         ("probing", Checked): _take_check,
         ("reporting", Proceed): _go_on,
         ("consulting", Consulted): _take_decisions,
-        **dict.fromkeys([(phase, Resumed) for phase in _UNDER_WAY if phase != "probing"], _resume),
-        **dict.fromkeys([(phase, DeadlinePassed) for phase in _UNDER_WAY], _run_out_of_time),
+        ("baseline", Resumed): _resume,
+        ("asking", Resumed): _resume,
+        ("reporting", Resumed): _resume,
+        ("consulting", Resumed): _resume,
+        ("baseline", DeadlinePassed): _run_out_of_time,
+        ("asking", DeadlinePassed): _run_out_of_time,
+        ("probing", DeadlinePassed): _run_out_of_time,
+        ("reporting", DeadlinePassed): _run_out_of_time,
+        ("consulting", DeadlinePassed): _run_out_of_time,
     }

@@ -226,7 +226,8 @@ class EventBuffer:
         self._events: list[Event] = []
 
     def take(self) -> list[Event]:
-        taken, self._events = self._events, []
+        taken = self._events
+        self._events = []
         return taken
 
     def emit(self, kind: type[Event], **fields: Any) -> None:
@@ -263,11 +264,12 @@ class EventBuffer:
         if not self._listening:
             return
         by_claim = {failure["claim"]: failure for failure in report.failures}
-        own = len(rules.claims) - len(self._state.handlers)
-        claims = [
-            (claim.name, claim.line, index >= own) for index, claim in enumerate(rules.claims)
-        ]
-        claims += [(name, 0, False) for name in self._state.checking.checks]
+        first_admitted = len(rules.claims) - len(self._state.handlers)
+        claims = []
+        for index, claim in enumerate(rules.claims):
+            claims.append((claim.name, claim.line, index >= first_admitted))
+        for name in self._state.checking.checks:
+            claims.append((name, 0, False))
         for (name, line, admitted), progress in zip(claims, self._state.all_progress, strict=True):
             self.emit(
                 events.ClaimJudged,

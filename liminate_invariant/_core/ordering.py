@@ -35,11 +35,10 @@ class Schedule:
         self._specs = state.sampling.probes
         self._names = list(self._specs)
         self._places = {name: place for place, name in enumerate(self._names)}
-        self._folders = {
-            name: PurePath(spec.folder).parts
-            for name, spec in self._specs.items()
-            if spec.folder is not None
-        }
+        self._folders: dict[str, tuple[str, ...]] = {}
+        for name, spec in self._specs.items():
+            if spec.folder is not None:
+                self._folders[name] = PurePath(spec.folder).parts
         self._unfinished: set[str] = set()
         """The probes that owe a sample, or are taking one."""
         self._unsampled_single: _Names = {}
@@ -51,7 +50,7 @@ class Schedule:
         self._rounds: dict[str, dict[int, _Names]] = defaultdict(dict)
         """The same probes, by their family and then by that number."""
         self._waiting_for: dict[str, set[str]] = defaultdict(set)
-        self._giving_way: set[str] = set()
+        self._held_back: set[str] = set()
         """The probes that rule 2 or rule 3 holds back."""
         self._candidates: set[str] = set()
         for name in state.cycle.in_flight:
@@ -61,7 +60,8 @@ class Schedule:
 
     def note_sample(self, probe: str) -> None:
         """Call it once the evaluator has the sample."""
-        rounds, taken = self._rounds[self._plan.families[probe]], self._in_flight.pop(probe)
+        rounds = self._rounds[self._plan.families[probe]]
+        taken = self._in_flight.pop(probe)
         del rounds[taken][probe]
         if not rounds[taken]:
             del rounds[taken]
@@ -83,7 +83,7 @@ class Schedule:
                 begun.append(name)
         if not self._in_flight and at_most != 0:
             # With `after`, rules 2 and 3 can make a circle of waiting. The user's order wins.
-            for name in sorted(self._giving_way, key=self._places.__getitem__):
+            for name in sorted(self._held_back, key=self._places.__getitem__):
                 if self._named_in_after(name) is None:
                     self._note_begun(name)
                     return [name]
@@ -98,7 +98,7 @@ class Schedule:
     def _note_begun(self, name: str) -> None:
         taken = self._in_flight[name] = self._taken(name)
         self._rounds[self._plan.families[name]].setdefault(taken, {})[name] = None
-        self._giving_way.discard(name)
+        self._held_back.discard(name)
 
     def _update(self, name: str) -> None:
         if name in self._in_flight:
@@ -109,7 +109,7 @@ class Schedule:
         else:
             self._unfinished.discard(name)
             self._candidates.discard(name)
-            self._giving_way.discard(name)
+            self._held_back.discard(name)
             self._wake_those_behind(name)
 
         is_single = self._evaluator.quota(name) == 1
@@ -128,9 +128,9 @@ class Schedule:
             return False
         awaited = self._named_in_after(name)
         if awaited is None:
-            awaited = self._with_right_of_way(name)
+            awaited = self._due_earlier(name)
             if awaited is not None:
-                self._giving_way.add(name)
+                self._held_back.add(name)
         if awaited is None:
             awaited = self._lagging_pair(name)
         if awaited is not None:
@@ -138,14 +138,14 @@ class Schedule:
         return awaited is None
 
     def _named_in_after(self, name: str) -> str | None:
-        """Rule 1."""
+        """An unfinished probe that holds this one back by rule 1."""
         for other in reversed(self._specs[name].after):
             if other in self._unfinished:
                 return other
         return None
 
-    def _with_right_of_way(self, name: str) -> str | None:
-        """Rules 2 and 3."""
+    def _due_earlier(self, name: str) -> str | None:
+        """A probe without a sample that holds this one back by rule 2 or rule 3."""
         quota = self._evaluator.quota(name)
         if self._taken(name) + 1 < quota or self._specs[name].independent:
             return None

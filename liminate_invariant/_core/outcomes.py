@@ -33,7 +33,7 @@ def build_result(
     """
     rules, cycle = plan.rules, state.cycle
     claims = _outcomes(plan, state, stop)
-    passed = not [claim for claim in claims if claim.status not in _PASSING]
+    passed = all(claim.status in _PASSING for claim in claims)
     finished = stop is not Cause.UNFINISHED
     effect_failures = cycle.findings.failures
     if not effect_failures and state.history and state.phase == "asking":
@@ -46,6 +46,7 @@ def build_result(
     misreports: list[Misreport] = []
     for report in state.history:
         misreports += report.misreports
+    last_answer = state.history[-1].answer if state.history else {}
     fields = {
         "run_id": state.run_id,
         "run_date": state.run_date,
@@ -62,7 +63,7 @@ def build_result(
         "claims": claims,
         "total_cycles": len(state.history),
         "values": state.values,
-        "answer": state.history[-1].answer if state.history else {},
+        "answer": last_answer,
         "output": state.checking.output,
         "declined": cycle.declined,
         "misreports": misreports,
@@ -89,7 +90,8 @@ def build_result(
         fields["unmet_expectations"] = unmet_expectations(rules, answer, typed, supplied)
     if given.handlers:
         fields["inherited_handlers"] = given.handlers
-    if decisions := state.narratia.decisions:
+    decisions = state.narratia.decisions
+    if decisions:
         fields["new_handlers"] = state.handlers
         fields["admitted_proposals"] = [decision for decision in decisions if decision.admitted]
         fields["rejected_proposals"] = [decision for decision in decisions if not decision.admitted]
@@ -117,7 +119,8 @@ def _outcomes(plan: ProbePlan, state: State, stop: Cause | None) -> list[ClaimOu
         # A cached outcome has empty lists. If it does not, a caller has edited the result that
         # shares it, and it must be made again.
         if outcome is None or outcome.corrections or outcome.owners or outcome.flaky:
-            claim, basis = plan.rules.claims[index], plan.bases[index]
+            claim = plan.rules.claims[index]
+            basis = plan.bases[index]
             outcome = _outcome(claim, basis, plan.probes_of[index], progress, state, stop, owners)
             if is_usual:
                 plan.first_passes[index] = outcome
@@ -138,10 +141,12 @@ def _outcome(
     owners: _Owners,
 ) -> ClaimOutcome:
     on_calls = state.guard is not None and bool(lists_in(claim.inputs, state.tools))
+    if on_calls and basis == "given":
+        basis = "calls"
     outcome = {
         "name": claim.name,
         "line": claim.line,
-        "basis": "calls" if on_calls and basis == "given" else basis,
+        "basis": basis,
         "cycles": progress.since,
         "corrections": progress.corrections,
         "handler": claim.handler,
@@ -159,7 +164,9 @@ def _outcome(
     if progress.state is ClaimState.STABLE_PASS and not stale and _is_doubted(probes, state):
         progress = replace(progress, state=ClaimState.STABLE_FAIL, message=_DOUBTED)
     if progress.state is ClaimState.STABLE_PASS and not stale:
-        outcome["status"] = _PASSING[bool(progress.corrections) or progress.was_flaky]
+        outcome["status"] = ClaimStatus.VERIFIED
+        if progress.corrections or progress.was_flaky:
+            outcome["status"] = ClaimStatus.CORRECTED
         if progress.was_flaky:
             outcome["message"] = _passed_after_flaking(progress)
     elif (progress.state is ClaimState.PENDING and not cut_off) or _awaits_a_person(state, stop):
@@ -167,7 +174,9 @@ def _outcome(
     else:
         outcome |= _escalated(progress, state, stop)
     if owners:
-        found = {owner for name in claim.inputs for owner in owners.get(name, ())}
+        found: set[tuple[int, str]] = set()
+        for name in claim.inputs:
+            found.update(owners.get(name, ()))
         outcome["owners"] = [member for _, member in sorted(found)]
     if probes:
         outcome |= _sampled(probes, progress, state, accepted=outcome["status"] in _PASSING)
@@ -183,17 +192,19 @@ def _is_doubted(probes: tuple[str, ...], state: State) -> bool:
 
 def _escalated(progress: ClaimProgress, state: State, stop: Cause | None) -> dict[str, Any]:
     reason, cause = _blame(progress, stop)
-    message = progress.message or _cut_off(progress, stop)
+    message = progress.message or _why_not_checked(progress, stop)
     if state.phase == "baseline" and state.error is not None:
-        reason, message = EscalationReason.GROUND, state.error.message
+        reason = EscalationReason.GROUND
+        message = state.error.message
     if cause is Cause.FLAKY and progress.state is not ClaimState.FLAKY:
         message += " It was flaky earlier in this run."
+    cycles = progress.since if progress.cause else state.cycle.number
     return {
         "status": ClaimStatus.ESCALATED,
         "escalation_reason": reason,
         "cause": cause,
         "message": message,
-        "cycles": progress.since if progress.cause else state.cycle.number,
+        "cycles": cycles,
     }
 
 
@@ -207,8 +218,13 @@ def _sampled(
 ) -> dict[str, Any]:
     """The interval of the pass rate, what the samples show, and the tests that flaked."""
     samples = state.history[-1].samples if state.history else {}
-    flaky = sorted({name for p in probes for s in samples.get(p, ()) for name in s.flaky})
-    test = state.sequential_test(name for name in probes if not state.sampling.probes[name].samples)
+    flaky_parts: set[str] = set()
+    for name in probes:
+        for sample in samples.get(name, ()):
+            flaky_parts.update(sample.flaky)
+    flaky = sorted(flaky_parts)
+    open_ended = [name for name in probes if not state.sampling.probes[name].samples]
+    test = state.sequential_test(open_ended)
     if test is None or not progress.samples:
         return {"pass_rate_interval": wilson(progress.passes, progress.samples), "flaky": flaky}
     counts = progress.passes, progress.samples - progress.passes
@@ -248,7 +264,7 @@ def _blame(
     return EscalationReason.CLAIM, progress.cause or stop
 
 
-def _cut_off(progress: ClaimProgress, stop: Cause | None) -> str:
+def _why_not_checked(progress: ClaimProgress, stop: Cause | None) -> str:
     if stop is Cause.UNFINISHED:
         return "The run has not yet checked this claim against the agent's latest work."
     if progress.state is None:
@@ -257,6 +273,7 @@ def _cut_off(progress: ClaimProgress, stop: Cause | None) -> str:
 
 
 def wilson(passes: int, samples: int) -> tuple[float, float] | None:
+    """Wilson's 95% interval for the pass rate."""
     if not samples:
         return None
     square = _Z95**2

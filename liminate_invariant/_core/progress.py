@@ -16,12 +16,13 @@ TOLD = FAILING | {ClaimState.UNKNOWN}
 
 def passed(before: ClaimProgress, cycle: int, passes: int, samples: int) -> ClaimProgress:
     unchanged = before.state is ClaimState.STABLE_PASS and before.cause is None
+    since = before.since if unchanged else cycle
     failed_on = before.failed_on
     if failed_on and failed_on[-1] is not None:
         failed_on = (*failed_on, None)
     return ClaimProgress(
         state=ClaimState.STABLE_PASS,
-        since=before.since if unchanged else cycle,
+        since=since,
         passes=passes,
         samples=samples,
         was_flaky=before.was_flaky,
@@ -45,29 +46,37 @@ def not_passed(
     passes = standing.verdicts.count(PASSED)
     flaky = standing.state is ClaimState.FLAKY
     cause = None
-    # Failures from before the ground shook may have been the ground's, so they stop counting.
+    # Failures from before a probe was unsteady may have been the probe's, so they stop counting.
     failed_on: tuple[str | None, ...] = ()
     if failure is not None:
         failed_on = (*before.failed_on, failure)
         cause = repetition(failed_on, state.policy)
         if standing.state is ClaimState.UNKNOWN:
-            cause, message = cause and Cause.PROBE_ERROR, standing.why
+            message = standing.why
+            if cause:
+                cause = Cause.PROBE_ERROR
     elif flaky:
-        cause = Cause.FLAKY if before.state is ClaimState.FLAKY else None
+        if before.state is ClaimState.FLAKY:
+            cause = Cause.FLAKY
     elif standing.state is ClaimState.PENDING:
-        failed_on, message = before.failed_on, standing.why
+        failed_on = before.failed_on
+        message = standing.why
     else:
         cause, message = _why_unknown(standing, state, out_of_time)
     unchanged = before.state is standing.state and before.cause is cause
+    since = before.since if unchanged else state.cycle.number
+    flaky_samples = before.flaky_samples
+    if flaky:
+        flaky_samples += samples - passes
     return ClaimProgress(
         state=standing.state,
         cause=cause,
         message=message,
-        since=before.since if unchanged else state.cycle.number,
+        since=since,
         passes=passes,
         samples=samples,
         was_flaky=before.was_flaky or flaky,
-        flaky_samples=before.flaky_samples + (samples - passes if flaky else 0),
+        flaky_samples=flaky_samples,
         failed_on=failed_on,
         corrections=before.corrections,
     )
@@ -100,7 +109,7 @@ def with_later_samples(before: ClaimProgress, standing: Standing) -> ClaimProgre
 
 
 def fed_back(before: ClaimProgress, cycle: int) -> ClaimProgress:
-    """With a note of the failure, if the agent is told of one."""
+    """The progress with a note of the failure, if the agent is told of one."""
     if before.state not in TOLD or (before.state not in FAILING and before.cause is not None):
         return before
     note = clip(f"cycle {cycle}: {before.message}", 200)

@@ -133,7 +133,10 @@ def reverses(later: str, earlier: str) -> bool:
 
 
 def _share_a_stem(some: list[str], others: list[str]) -> bool:
-    return any(one.startswith(other) or other.startswith(one) for one in some for other in others)
+    for word in some:
+        if any(word.startswith(other) or other.startswith(word) for other in others):
+            return True
+    return False
 
 
 def _words_of_name(name: str) -> list[str]:

@@ -24,8 +24,9 @@ def take_approval(plan: ProbePlan, state: State, evaluator: ClaimEvaluator) -> b
     if not edits or token_of(edits) != state.approval:
         return False
     cycle.review = Review(edits=edits, token=token_of(edits), approved=True)
-    _excuse_judges(cycle)
-    earlier, cycle.samples = cycle.samples, _as_approved(cycle.samples)
+    _drop_judge_failures(cycle)
+    earlier = cycle.samples
+    cycle.samples = _as_approved(earlier)
     return cycle.samples != earlier
 
 
@@ -51,8 +52,10 @@ def review_of(plan: ProbePlan, state: State, evaluator: ClaimEvaluator) -> Revie
 
 def forget_review(cycle: Cycle) -> None:
     """Clear a reopened cycle's review and edits, since files may have changed while it waited."""
-    cycle.review, cycle.edits, cycle.doubted = None, [], []
-    _excuse_judges(cycle)
+    cycle.review = None
+    cycle.edits = []
+    cycle.doubted = []
+    _drop_judge_failures(cycle)
 
 
 def _edits(plan: ProbePlan, cycle: Cycle, evaluator: ClaimEvaluator) -> list[Edit]:
@@ -60,7 +63,9 @@ def _edits(plan: ProbePlan, cycle: Cycle, evaluator: ClaimEvaluator) -> list[Edi
     if cycle.review:
         edits += cycle.review.edits
     for name, samples in cycle.samples.items():
-        offered = [edit for sample in samples for edit in sample.edits]
+        offered: list[Edit] = []
+        for sample in samples:
+            offered += sample.edits
         if offered and _fails_a_claim(name, plan, evaluator):
             edits += offered
     return list({edit.digest: edit for edit in edits}.values())
@@ -88,9 +93,12 @@ def _would_settle(plan: ProbePlan, state: State) -> bool:
 
 
 def _as_approved(samples: dict[str, list[Sample]]) -> dict[str, list[Sample]]:
-    return {name: [one.if_approved or one for one in taken] for name, taken in samples.items()}
+    approved = {}
+    for name, taken in samples.items():
+        approved[name] = [sample.if_approved or sample for sample in taken]
+    return approved
 
 
-def _excuse_judges(cycle: Cycle) -> None:
+def _drop_judge_failures(cycle: Cycle) -> None:
     others = [one for one in cycle.findings.failures if one["status"] != JUDGE_CHANGED]
     cycle.findings = replace(cycle.findings, failures=others)

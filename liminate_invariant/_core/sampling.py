@@ -30,13 +30,17 @@ class ProbePlan:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.wanted = {n: kind for n, kind in rules.inputs.items() if n not in rules.supplied}
+        self.wanted = {
+            name: kind for name, kind in rules.inputs.items() if name not in rules.supplied
+        }
         self.words = words_of(rules, self.wanted)
         self.searched = [name for name in self.wanted if is_searched(rules, name)]
-        self.probes_of = [
-            tuple(sorted(name for name in claim.inputs if name in rules.probes))
-            for claim in rules.claims
-        ]
+        self.probes_of: list[tuple[str, ...]] = []
+        self.bases: list[Basis] = []
+        for claim in rules.claims:
+            probes = tuple(sorted(name for name in claim.inputs if name in rules.probes))
+            self.probes_of.append(probes)
+            self.bases.append(_basis(claim.inputs, probes, self.wanted))
         self.groups: dict[tuple[str, ...], list[int]] = {}
         """Claims that read the same probes, which can be evaluated in one go."""
         self.readers: dict[str, list[int]] = {name: [] for name in rules.probes}
@@ -57,10 +61,6 @@ class ProbePlan:
                 self.partners[name].update(probes)
         self.families = _families(self.partners)
         """Probes whose samples are paired, directly or through others, have the same label here."""
-        self.bases = [
-            _basis(claim.inputs, probes, self.wanted)
-            for claim, probes in zip(rules.claims, self.probes_of, strict=True)
-        ]
 
 
 def _families(partners: Mapping[str, set[str]]) -> dict[str, str]:
@@ -76,16 +76,20 @@ def _families(partners: Mapping[str, set[str]]) -> dict[str, str]:
 
 
 def _basis(inputs: Sequence[str], probes: Sequence[str], wanted: Container[str]) -> Basis:
-    on_word = sum(name in wanted for name in inputs)
-    if on_word == len(inputs):
+    from_agent = sum(name in wanted for name in inputs)
+    if from_agent == len(inputs):
         return "agent"
-    return "mixed" if on_word else "probe" if probes else "given"
+    if from_agent:
+        return "mixed"
+    if probes:
+        return "probe"
+    return "given"
 
 
 plan_for = cached_per_contract(ProbePlan, attrgetter("contract.text"))
 
 
-# With a space, so that it is the name of no exception that a probe might raise.
+# It has a space, so that no exception that a probe might raise has this name.
 INVALID_VALUE = "invalid value"
 # Any other error, such as a command that cannot start, says nothing of the agent's work.
 _RAN = ("ProbeError", "TimeoutError")
@@ -157,7 +161,9 @@ class ProbeSamples:
     def flipped(self) -> list[str]:
         """The parts that failed in some samples and not in others."""
         failing = [set(sample.failing) for sample in self.samples]
-        return sorted(set.union(*failing) - set.intersection(*failing)) if failing else []
+        if not failing:
+            return []
+        return sorted(set.union(*failing) - set.intersection(*failing))
 
 
 def _frozen(value: Any) -> Hashable:
@@ -218,6 +224,16 @@ class _Rows(NamedTuple):
     """How many calls of the other probes gave no value, apart from a baseline's."""
 
 
+def _why_stopped(probes: list[ProbeSamples]) -> tuple[ClaimState, str] | None:
+    for series in probes:
+        if series.broken:
+            return ClaimState.UNKNOWN, series.broken
+    for series in probes:
+        if series.waiting:
+            return ClaimState.PENDING, series.waiting
+    return None
+
+
 def judged_answer(cycle: Cycle | CycleReport) -> tuple[dict[str, Any], Omissions | None]:
     """The answer as the rules read it, and its omissions if an output type has validated it."""
     if cycle.validated is None:
@@ -226,7 +242,10 @@ def judged_answer(cycle: Cycle | CycleReport) -> tuple[dict[str, Any], Omissions
 
 
 class ClaimEvaluator:
-    """Derived wholly from the state, so it is never stored. The `last` cycle's only saves work."""
+    """Judges one cycle's claims. It is derived from the state, so it is never stored.
+
+    The evaluator of the `last` cycle only saves work.
+    """
 
     def __init__(self, plan: ProbePlan, state: State, last: "ClaimEvaluator | None" = None) -> None:
         self._plan = plan
@@ -330,14 +349,17 @@ class ClaimEvaluator:
             indexes = sorted([*self._judge((), ()), *self._plan.sampled])
         standings = {}
         for index in indexes:
-            if (standing := self.standing(index)) is not PASSES:
+            standing = self.standing(index)
+            if standing is not PASSES:
                 standings[index] = standing
         return standings
 
     def standing(self, index: int) -> Standing:
-        for name in self._plan.rules.claims[index].inputs if self._doubts else ():
-            if why := self._doubts.get(name):
-                return Standing(ClaimState.UNKNOWN, (), why=why, cause=Cause.UNKNOWN_CALL)
+        if self._doubts:
+            for name in self._plan.rules.claims[index].inputs:
+                why = self._doubts.get(name)
+                if why:
+                    return Standing(ClaimState.UNKNOWN, (), why=why, cause=Cause.UNKNOWN_CALL)
         probes = self._plan.probes_of[index]
         if not probes:
             verdict = self._judge(probes, ()).get(index)
@@ -355,22 +377,25 @@ class ClaimEvaluator:
         return standing
 
     def fingerprint(self, index: int, standing: Standing) -> str:
-        """Of a claim that fails in every sample, or whose probe the agent's work has broken."""
+        """Identifies the failure of a claim that fails in every sample, or has a broken probe."""
         series = self.series_of(index)
         if standing.state is ClaimState.UNKNOWN:
             return fingerprint(None, [one.fault for one in series if one.fault])
         details: list[str] = []
-        for one in filter(None, series):
-            details += [one.samples[0].detail or "", *one.samples[0].failing]
+        for one in series:
+            if one.samples:
+                first = one.samples[0]
+                details += [first.detail or "", *first.failing]
         return fingerprint(standing.verdicts[0].values, details)
 
     def mendable(self, index: int) -> list[ProbeSamples]:
         """The claim's probes that gave no value, if the agent's work may be the cause for all."""
-        names = [name for name in self._plan.probes_of[index] if self.series[name].broken]
-        specs = [self._specs[name] for name in names]
-        series = [self.series[name] for name in names]
-        in_reach = all(spec.folder is not None and not spec.independent for spec in specs)
-        return series if in_reach and all(one.fault for one in series) else []
+        broken = [series for series in self.series_of(index) if series.broken]
+        for series in broken:
+            spec = self._specs[series.name]
+            if spec.folder is None or spec.independent or not series.fault:
+                return []
+        return broken
 
     def _weigh(self, index: int, *, confirm: bool) -> Standing:
         probes = self._plan.probes_of[index]
@@ -380,7 +405,8 @@ class ClaimEvaluator:
         if earlier is not None and PASSED in verdicts:
             verdicts.append(earlier)
         if rows.stopped:
-            return Standing(rows.stopped[0], verdicts, why=rows.stopped[1])
+            state, why = rows.stopped
+            return Standing(state, verdicts, why=why)
         # Passes are all one object, which makes them quick to count.
         passes = verdicts.count(PASSED)
         if passes < len(verdicts):
@@ -395,9 +421,11 @@ class ClaimEvaluator:
             return Standing(ClaimState.FLAKY, verdicts)
         if rows.short:
             return Standing(ClaimState.UNKNOWN, verdicts, rows.short)
-        if not passes and self._would_pass_if_steady(index):
+        if passes:
+            return Standing(ClaimState.STABLE_PASS, verdicts)
+        if self._would_pass_if_steady(index):
             return Standing(ClaimState.FLAKY, verdicts)
-        return Standing(ClaimState.STABLE_PASS if passes else ClaimState.STABLE_FAIL, verdicts)
+        return Standing(ClaimState.STABLE_FAIL, verdicts)
 
     def _verdicts_in(self, rows: _Rows, index: int) -> list[ClaimVerdict]:
         """The claim's verdict in each row, as a new list."""
@@ -408,17 +436,21 @@ class ClaimEvaluator:
 
     def _would_pass_if_steady(self, index: int) -> bool:
         """For a probe that repeats its parts by itself, and so shows them flip in one sample."""
-        rules, series = self._plan.rules, [self.series[p] for p in self._plan.probes_of[index]]
-        offered = {one.name: one.samples[-1].if_steady for one in series}
-        steady = {name: rules.read(name, v) for name, v in offered.items() if v is not None}
+        rules = self._plan.rules
+        steady = {}
+        for series in self.series_of(index):
+            offered = series.samples[-1].if_steady
+            if offered is not None:
+                steady[series.name] = rules.read(series.name, offered)
         if not steady or any(isinstance(value, Invalid) for value in steady.values()):
             return False
         return rules.judge(self.given | self.ground() | steady, [index], self.extras)[0].passed
 
     def _test(self, rows: _Rows, verdicts: list[ClaimVerdict], passes: int) -> Standing:
         """The standing of a claim that has passed at least once, on probes with a `pass_rate`."""
-        test, fresh = self._state.sequential_test(rows.rated), min(rows.rated.values())
+        test = self._state.sequential_test(rows.rated)
         assert test is not None
+        fresh = min(rows.rated.values())
         errors = [_NO_VALUE] * sum(self.series[name].errors for name in rows.rated)
         verdicts += errors
         failures = len(verdicts) - passes
@@ -430,7 +462,8 @@ class ClaimEvaluator:
             # The probe passes in a sample only if all of its claims do.
             failing = sum(map(bool, rows.failures))
             together = test.decide(max(fresh - failing, 0), failing + len(errors))
-            shown = together if failures or together is None else shown
+            if failures or together is None:
+                shown = together
         if shown is False and failures:
             return Standing(ClaimState.FLAKY, verdicts)
         if shown and not rows.short:
@@ -443,29 +476,37 @@ class ClaimEvaluator:
         owed = {name: self.quota(name, confirm=confirm) for name in probes}
         short = [name for name in probes if have[name] < owed[name]]
         # Every sample counts, also those taken for another claim's sake.
-        count = min(have[name] for name in short) if short else max(have.values())
+        if short:
+            count = min(have[name] for name in short)
+        else:
+            count = max(have.values())
         series = [self.series[name] for name in probes]
-        stops = [(ClaimState.UNKNOWN, one.broken) for one in series if one.broken]
-        stops += [(ClaimState.PENDING, one.waiting) for one in series if one.waiting]
-        specs = self._specs
-        rated = {n: have[n] for n in probes if specs[n].pass_rate and not specs[n].samples}
-        others = [one for one in series if one.name not in rated]
+        rated = {}
         errors = 0
-        for one in others:
-            if specs[one.name].baseline_of is None:
+        varies = False
+        for one in series:
+            spec = self._specs[one.name]
+            if spec.pass_rate and not spec.samples:
+                rated[one.name] = have[one.name]
+                continue
+            if len(one.distinct) > 1:
+                varies = True
+            if spec.baseline_of is None:
+                errors += one.errors
                 # The latest error is not counted until a retry shows whether the probe is down.
-                unsettled = one.just_failed and one.name in short
-                errors += one.errors - unsettled
-        rows = self._rows[probes, confirm] = _Rows(
-            self._judge_rows(probes, count),
-            len(self._plan.groups[probes]),
-            short,
-            self._tolerated(max(*have.values(), *owed.values())),
-            next(iter(stops), None),
-            rated,
-            errors > 0 or any(len(one.distinct) > 1 for one in others),
-            errors,
+                if one.just_failed and one.name in short:
+                    errors -= 1
+        rows = _Rows(
+            failures=self._judge_rows(probes, count),
+            claims=len(self._plan.groups[probes]),
+            short=short,
+            tolerated=self._tolerated(max(*have.values(), *owed.values())),
+            stopped=_why_stopped(series),
+            rated=rated,
+            unsteady=errors > 0 or varies,
+            errors=errors,
         )
+        self._rows[probes, confirm] = rows
         return rows
 
     def _judge_rows(self, probes: tuple[str, ...], count: int) -> list[_Failures]:
@@ -477,7 +518,9 @@ class ClaimEvaluator:
 
     def quota(self, probe: str, *, confirm: bool = False) -> int:
         policy = self._state.policy
-        usual = max(policy["stabilization_k"], policy["confirm_samples"] if confirm else 0)
+        usual = policy["stabilization_k"]
+        if confirm:
+            usual = max(usual, policy["confirm_samples"])
         return self._specs[probe].samples or usual
 
     def _tolerated(self, samples: int) -> int:
@@ -493,7 +536,8 @@ class ClaimEvaluator:
         known = judged.get(keys)
         if known is None:
             group = self._plan.groups[probes]
-            values, claims = self.given, group
+            values = self.given
+            claims = group
             if probes:
                 values = values.copy()
                 for name, key in zip(probes, keys, strict=True):
@@ -504,14 +548,16 @@ class ClaimEvaluator:
             if self._standing_lists:
                 known = self._without_undone_calls(values, group) | known
             for name, key in zip(probes, keys, strict=True):
-                if veto := self.series[name].vetoes.get(key):
+                veto = self.series[name].vetoes.get(key)
+                if veto:
                     known = dict.fromkeys(group, ClaimVerdict(False, "VETO", veto, {}, {})) | known
             judged[keys] = known
         return known
 
     def _without_undone_calls(self, values: dict[str, Any], claims: list[int]) -> _Failures:
         """Judges the claims again without the undone calls. A claim must pass both times."""
-        rules, lists = self._plan.rules, self._standing_lists
+        rules = self._plan.rules
+        lists = self._standing_lists
         values = values | {name: value for name, (value, _) in lists.items()}
         failures = {}
         for index, verdict in rules.failures(values, claims, self.extras).items():
@@ -524,10 +570,12 @@ class ClaimEvaluator:
         if plan is not self._plan:
             return None
         failed = self._failures.get((), {}).get(())
-        return None if failed is None else (self.given, failed)
+        if failed is None:
+            return None
+        return self.given, failed
 
     def _in_doubt(self, claims: list[int], before: dict[str, Any], failed: _Failures) -> list[int]:
-        """All but those that passed in the last cycle on the very same values."""
+        """The claims, less those that passed in the last cycle on the very same values."""
         kept = set()
         for name, value in self.given.items():
             old = before.get(name)
@@ -536,5 +584,9 @@ class ClaimEvaluator:
                 kept.add(name)
         if not kept:
             return claims
-        inputs = self._plan.rules.claims
-        return [i for i in claims if i in failed or not kept.issuperset(inputs[i].inputs)]
+        all_claims = self._plan.rules.claims
+        in_doubt = []
+        for index in claims:
+            if index in failed or not kept.issuperset(all_claims[index].inputs):
+                in_doubt.append(index)
+        return in_doubt

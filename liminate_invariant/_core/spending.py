@@ -10,7 +10,8 @@ from .state import State
 
 
 def spend(state: State, usage: Usage, members: dict[str, MemberReport]) -> None:
-    state.cycle.usage, state.cycle.members = usage, members
+    state.cycle.usage = usage
+    state.cycle.members = members
     if usage is NO_USAGE and not members:
         return
     by_member = dict(state.agent.usage_by_member)

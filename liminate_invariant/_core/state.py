@@ -231,7 +231,8 @@ class FilesSlot:
     """The files that probes judge with, as they were before the agent was first asked."""
 
     def snapshot_of(self, probe: str) -> Snapshot:
-        name, whole = normalize_key(probe), self.snapshot or {}
+        name = normalize_key(probe)
+        whole = self.snapshot or {}
         return {key: files for key, files in whole.items() if key.partition(":")[0] == name}
 
 
@@ -312,11 +313,13 @@ class State:
     @property
     def all_progress(self) -> list[ClaimProgress]:
         checks = self.checking.checks
-        return [*self.progress, *checks.values()] if checks else self.progress
+        if not checks:
+            return self.progress
+        return [*self.progress, *checks.values()]
 
     @property
     def cut_off(self) -> bool:
-        """At a run's end: no answer of the agent's closes it."""
+        """Whether a run that ends here would end without an answer from the agent."""
         return self.phase in ("baseline", "asking")
 
     @property
@@ -339,7 +342,9 @@ class State:
 
     @property
     def all_calls(self) -> tuple[Call, ...]:
-        return self.calls + self.effects.calls if self.effects else self.calls
+        if self.effects is None:
+            return self.calls
+        return self.calls + self.effects.calls
 
     @property
     def listed_calls(self) -> list[Call]:
@@ -352,7 +357,9 @@ class State:
     @property
     def budget_remaining(self) -> int | None:
         budget = self.policy["acquisition_budget"]
-        return None if budget is None else max(0, budget - self.sampling.calls)
+        if budget is None:
+            return None
+        return max(0, budget - self.sampling.calls)
 
     def mode_of(self, name: str) -> str | None:
         """By which kind of path this cycle's value of an input was reached.
@@ -362,4 +369,7 @@ class State:
         members = self.cycle.members.values()
         if self.cycle.number == 1:
             return "DELEGATED" if members else "DIRECT"
-        return None if any(name in m.owns and not m.asked for m in members) else "RETRY"
+        for member in members:
+            if name in member.owns and not member.asked:
+                return None
+        return "RETRY"

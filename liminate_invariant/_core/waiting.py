@@ -40,6 +40,9 @@ def end_wait(state: State) -> Approval | None:
 
     Returns the approval of a pause that no guard keeps, if the agent is at one.
     """
-    paused = [one for one in state.waiting if not one.session]
+    waiting = state.waiting
     state.waiting = ()
-    return paused[0].model_copy(update={"status": "approved"}) if paused else None
+    for approval in waiting:
+        if not approval.session:
+            return approval.model_copy(update={"status": "approved"})
+    return None
