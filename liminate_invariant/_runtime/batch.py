@@ -104,8 +104,10 @@ def run_many(jobs: Jobs, concurrency: int = 10, **options: Unpack[Options]) -> _
     for name in ("run_id", "save", "approve"):
         if options.get(name) is not None:
             raise OptionError(f"{name} belongs to one run. Give it to each Job.")
-    if isinstance(packs := options.get("domain_packs"), Iterator):
-        options["domain_packs"] = tuple(packs)  # Or the first job would use them up.
+    packs = options.get("domain_packs")
+    if isinstance(packs, Iterator):
+        # The first job would use up an iterator.
+        options["domain_packs"] = tuple(packs)
     if not isinstance(jobs, Iterable | AsyncIterable):
         raise OptionError(f"jobs must be an iterable of Job, not {type(jobs).__name__}.")
     return _Batch(jobs, checked(Count, concurrency, "concurrency"), options)
@@ -134,7 +136,8 @@ async def _feed(
         try:
             index = 0
             await places.acquire()
-            async for job in jobs if isinstance(jobs, AsyncIterable) else _Lazily(jobs):
+            source = jobs if isinstance(jobs, AsyncIterable) else _AsyncJobs(jobs)
+            async for job in source:
                 group.start_soon(work, index, job)
                 index += 1
                 await places.acquire()
@@ -151,19 +154,22 @@ async def _result_of(index: int, job: Job, options: Options) -> JobResult:
             raise OptionError(f"A job must be a Job, not {type(job).__name__}.")
         merged: Options = {**options, **job.options}
         merged["tags"] = check_tags(options.get("tags")) | check_tags(job.options.get("tags"))
-        return JobResult(
-            index, job.id, await run(job.contract, job.agent, job.goal, job.probes, **merged)
-        )
+        result = await run(job.contract, job.agent, job.goal, job.probes, **merged)
+        return JobResult(index, job.id, result)
     except Exception as error:
         return JobResult(index, getattr(job, "id", None), None, ErrorInfo.of(error))
 
 
-class _Lazily:
-    # Not an async generator, which would be left unfinished if the batch is cancelled.
+class _AsyncJobs:
+    """Reads a sync iterable as an async one.
+
+    An async generator would be left unfinished if the batch is cancelled.
+    """
+
     def __init__(self, jobs: Iterable[Job]) -> None:
         self._jobs = iter(jobs)
 
-    def __aiter__(self) -> "_Lazily":
+    def __aiter__(self) -> "_AsyncJobs":
         return self
 
     async def __anext__(self) -> Job:

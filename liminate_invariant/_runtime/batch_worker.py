@@ -1,4 +1,4 @@
-"""The digests of the source files that judge every job alike, by path."""
+"""Works through the jobs of the `batch` command, going on from the results that it has already."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -63,7 +63,7 @@ class BatchWorker:
         places = anyio.Semaphore(concurrency)
         faults: list[InvariantError] = []
 
-        async def one(job: BatchJob | InvalidJob) -> None:
+        async def work(job: BatchJob | InvalidJob) -> None:
             try:
                 self.on_entry(await self._entry_for(job))
             except JournalError as error:  # Stop, since no further result could be saved.
@@ -74,9 +74,12 @@ class BatchWorker:
         async with task_group(wait=True) as group:
             try:
                 await places.acquire()
-                # In a thread: a pipe that has no line yet must not hold up runs or signals.
-                while (job := await call(next, jobs, None)) is not None:
-                    group.start_soon(one, job)
+                while True:
+                    # A pipe that has no line yet must not hold up runs or signals.
+                    job = await call(next, jobs, None)
+                    if job is None:
+                        break
+                    group.start_soon(work, job)
                     await places.acquire()
             except InputError as error:  # The runs under way are paid for: let them finish first.
                 faults.append(error)
@@ -129,22 +132,17 @@ class BatchWorker:
         deadline = time.monotonic() + backend_of(store).lease + 2 * _LEASE_POLL
         while True:
             kept: InvariantResult | None = await workers_of(store).run(stored.load)
-            # The result's own goal may be masked.
-            if (
-                kept
-                and left is None
-                and (kept.finished or load(kept.resume_state).goal != job.goal)
-            ):
-                kept = None  # It is another run, so the store will refuse the id.
+            if kept and left is None:
+                # The result's own goal may be masked.
+                if kept.finished or load(kept.resume_state).goal != job.goal:
+                    kept = None  # It is another run, so the store will refuse the id.
             try:
                 return await self._start_from(spec, kept or left)
             except StoreError as error:
+                if error.code != "leased" or error.result is not None:
+                    raise
                 # A lease that is still held at the deadline is being renewed by a live worker.
-                if (
-                    error.code != "leased"
-                    or error.result is not None
-                    or time.monotonic() > deadline
-                ):
+                if time.monotonic() > deadline:
                     raise
             self._say_that_it_waits(backend_of(store).lease)
             await anyio.sleep(_LEASE_POLL)
@@ -190,17 +188,23 @@ class BatchWorker:
         recorded = load(result.resume_state).files.snapshot or {}
         return any(recorded.get(key, files) != files for key, files in self.plan.modules.items())
 
-    def _held_to(self, spec: RunSpec, result: InvariantResult) -> RunSpec:
-        """The spec to resume with. An unfinished run keeps its own snapshot, since its agent may
-        have edited the files unnoticed."""
-        return spec if result.finished or self.accept_changes else replace(spec, snapshot=None)
+    def _spec_to_resume(self, spec: RunSpec, result: InvariantResult) -> RunSpec:
+        """The spec to resume with.
+
+        An unfinished run keeps its own snapshot, since its agent may have edited the files
+        unnoticed.
+        """
+        if result.finished or self.accept_changes:
+            return spec
+        return replace(spec, snapshot=None)
 
     def _has_new_judge(self, spec: RunSpec, result: InvariantResult) -> bool:
         if self.accept_changes:
             return True
-        if found := self.plan.differences(result):
+        found = self.plan.differences(result)
+        if found:
             raise refusal(found)
-        comparison = compare(self._held_to(spec, result), Resume(result))
+        comparison = compare(self._spec_to_resume(spec, result), Resume(result))
         # An earlier pass with a misreport is judged again if misreports now fail.
         strict = comparison.described.state.policy["misreports"] == "fail"
         tolerated = result.converged and bool(result.history[-1].misreports)
@@ -210,7 +214,7 @@ class BatchWorker:
         self, spec: RunSpec, result: InvariantResult, new_judge: bool
     ) -> InvariantResult:
         resume = Resume(result, accept_changes=new_judge)
-        return await drive(prepare(replace(self._held_to(spec, result), resume=resume)))
+        return await drive(prepare(replace(self._spec_to_resume(spec, result), resume=resume)))
 
     def _should_resume(self, result: InvariantResult) -> bool:
         # Even with a blocked effect: the agent may mend that once the probes have answered.

@@ -28,7 +28,9 @@ _MAX_MESSAGE = 4_000
 def output_type(kind: Any) -> OutputType | None:
     if kind is None:
         return None
-    return _of_class(kind) if isinstance(kind, type) else OutputType(kind)
+    if isinstance(kind, type):
+        return _of_class(kind)
+    return OutputType(kind)
 
 
 _of_class = functools.lru_cache(64)(OutputType)
@@ -39,11 +41,14 @@ class Checker:
 
     def __init__(self, output: Any, checks: Mapping[str, Check | Callable[[Any], Any]]) -> None:
         self.type = output_type(output)
-        self._checks = {
-            writable(name): check if isinstance(check, Check) else Check(check)
-            for name, check in checks.items()
-        }
-        self.claims = list(self._checks) if self.type is None else [self.type.claim, *self._checks]
+        self._checks: dict[str, Check] = {}
+        for name, check in checks.items():
+            if not isinstance(check, Check):
+                check = Check(check)
+            self._checks[writable(name)] = check
+        self.claims = list(self._checks)
+        if self.type is not None:
+            self.claims.insert(0, self.type.claim)
         self._objects: dict[int, tuple[Validated, Any]] = {}
         """By cycle: the last one that closed, and the one under way."""
 
@@ -82,10 +87,13 @@ class Checker:
             return Answered(response)
         if response.problem:
             return Answered(response, Validated(CheckResult(passed=False)))
-        original = response.original
-        validated, made = self.type.validate(response.claims if original is None else original)
-        if validated.omissions and (doubt := self._doubt_of_defaults(validated, rules)):
-            validated, made = Validated(CheckResult(passed=False, messages=[doubt])), None
+        answer = response.claims if response.original is None else response.original
+        validated, made = self.type.validate(answer)
+        if validated.omissions:
+            doubt = self._doubt_of_defaults(validated, rules)
+            if doubt:
+                validated = Validated(CheckResult(passed=False, messages=[doubt]))
+                made = None
         self._keep(cycle, validated, made)
         return Answered(response, validated)
 
@@ -113,7 +121,8 @@ class Checker:
     def recall(self, command: Recall, rules: Rules) -> Answered:
         """Validate an earlier answer, reusing the object judged then if the type still makes it."""
         judged = command.judged
-        if self.type is not None and (remade := self._remake(judged)) is not None:
+        remade = self._remake(judged)
+        if remade is not None:
             # The stored output no longer shows which of its values were defaults.
             return Answered(command.response, replace(remade, omissions=judged.omissions))
         return self.validate(command.response, judged.cycle, rules)
@@ -169,7 +178,8 @@ class Checker:
         self._objects[cycle] = validated, made
 
     async def run(self, command: RunCheck) -> Checked:
-        name, check = command.name, self._checks[command.name]
+        name = command.name
+        check = self._checks[name]
         try:
             if self.type is None:
                 given = in_full(command.judged.answer)
@@ -178,7 +188,7 @@ class Checker:
             else:
                 # A copy, since what a check does to it must not change what the rules have passed.
                 given = copy.deepcopy(self.object_of(command.judged))
-            returned = await within(check.timeout, "The check", _guarded, check, given)
+            returned = await within(check.timeout, "The check", _call_check, check, given)
             return Checked(name, _result(name, returned))
         except USER_ERRORS as error:
             return Checked(name, CheckResult(passed=False, error=ErrorInfo.of(error)))
@@ -188,7 +198,7 @@ def _dotted(paths: list[list[str | int]]) -> str:
     return ", ".join(excerpt(".".join(map(str, path)), 80) for path in paths[:3])
 
 
-async def _guarded(check: Check, given: Any) -> object:
+async def _call_check(check: Check, given: Any) -> object:
     """What the check returns, or the text of an exception that is the agent's fault."""
     try:
         return await within(None, "", check.fn, given)
@@ -211,7 +221,8 @@ def _result(name: str, returned: object) -> CheckResult:
 def _check_fields(rules: Rules, output: OutputType) -> None:
     wanted = plan_for(rules).wanted
     for name in wanted:
-        if path := output.never_has(name, rules.inputs[name]):
+        path = output.never_has(name, rules.inputs[name])
+        if path:
             raise OptionError(f"The contract reads {path!r}, which the output type never has.")
     fields = output.fields()
     if fields is None:

@@ -30,19 +30,10 @@ T = TypeVar("T")
 
 _TEXTS = {
     *("goal", "hint", "tags", "last_words", "problem", "declined", "claimed", "measured"),
-    *(
-        "message",
-        "messages",
-        "corrections",
-        "actual",
-        "condition",
-        "detail",
-        "veto",
-        "failing",
-        "flaky",
-    ),
-    *("subject", "note", "reasons", "diff", "proposal"),
+    *("message", "messages", "corrections", "actual", "condition", "detail", "veto", "failing"),
+    *("flaky", "subject", "note", "reasons", "diff", "proposal"),
 }
+"""Fields that people and models read, and no claim judges."""
 _LEFT_ALONE = {
     *("answer", "validated", "output", "output_schema", "given", "value", "if_steady", "ground"),
     *("probe_states", "claim_states", "verdicts", "contract", "files", "probes"),
@@ -58,6 +49,7 @@ _BY_NAME = {
     "checked",
     "checks_before",
 }
+"""Fields whose keys are the names of probes, members or checks."""
 
 
 class DefaultMasking:
@@ -80,7 +72,9 @@ class DefaultMasking:
 
         known = mask, mask.known(), judged
         if known != self._known:
-            self._known, self._clean, self._history = known, [], None
+            self._known = known
+            self._clean = []
+            self._history = None
             self._clean_calls = ()
         if type(record) is InvariantResult and not self._needs_masking(state, mask):
             return record
@@ -95,12 +89,16 @@ class DefaultMasking:
             return True
         if self._history is not None:  # An earlier result of the run had a secret.
             return True
-        searched = shared_start(self._clean, state.history) if self._clean else 0
-        calls = state.all_calls
-        new_calls = calls[shared_start(self._clean_calls, calls) :] if calls else ()
+        searched = 0
+        if self._clean:
+            searched = shared_start(self._clean, state.history)
+        calls = new_calls = state.all_calls
+        if calls:
+            new_calls = calls[shared_start(self._clean_calls, calls) :]
         if _has_secret(_texts(state, state.history[searched:], new_calls), mask):
             return True
-        self._clean, self._clean_calls = list(state.history), calls
+        self._clean = list(state.history)
+        self._clean_calls = calls
         return False
 
 
@@ -226,9 +224,8 @@ class _Masker:
         if isinstance(record, CycleReport) and record.snapshot.held is not None:
             contract, state, earlier, _ = record.snapshot.held
             history = _MaskedHistory(earlier, self)
-            fields["snapshot"] = Live(
-                CheckpointParts(contract, self._state(state, is_done=False), history)
-            )
+            masked_state = self._state(state, is_done=False)
+            fields["snapshot"] = Live(CheckpointParts(contract, masked_state, history))
         return record.model_copy(update=fields)
 
     def _state(self, text: LazyText, *, is_done: bool) -> LazyText:

@@ -65,12 +65,14 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         run_id = str(options.get("run_id") or os.urandom(8).hex())
         today = spec.run_date or started_at.date()
     else:
-        run_id, today = stored.run_id, stored.run_date
+        run_id = stored.run_id
+        today = stored.run_date
     policy = _policy(options, stored)
     probes = {name: Probe(probe) for name, probe in (spec.probes or {}).items()}
     checker = Checker(options.get("output"), options.get("checks") or {})
     rules, given = _rules(spec, options, stored, probes, checker, today)
-    guard, narratia = options.get("guard"), options.get("narratia")
+    guard = options.get("guard")
+    narratia = options.get("narratia")
 
     # A feature that the run does not use keeps its empty slot.
     slots: dict[str, Any] = {}
@@ -91,7 +93,8 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         slots["guard"] = guard_slot(guard, rules, run_id, session, options.get("store"))
         if spec.turn:
             slots["guard"] = replace(slots["guard"], inherited=tuple(spec.turn.inherited))
-    if tracker := options.get("coverage"):
+    tracker = options.get("coverage")
+    if tracker:
         slots["effects"] = tracker_state(tracker).effects.slot(run_id)
     if narratia is not None:
         slots["narratia"] = NarratiaSlot(has_proposer=True)
@@ -103,7 +106,8 @@ def describe(spec: RunSpec, options: Options, stored: State | None = None) -> Pr
         if checker.type is not None:
             raise OptionError("A team answers with flat values, so it cannot have an output type.")
         check_owners(spec.agent, [name for name in rules.inputs if name not in rules.given], bound)
-    if path := options.get("save"):
+    path = options.get("save")
+    if path:
         _check_save(Path(path), spec, options)
     for probe in probes.values():
         if "hidden" in probe.settings:
@@ -141,7 +145,8 @@ def _rules(
     else:
         contract = as_contract(spec.contract, options.get("domain_packs"))
     measured = measured_names(contract, probes)
-    given, guard = options.get("given") or {}, options.get("guard")
+    given = options.get("given") or {}
+    guard = options.get("guard")
     hidden = hidden_names(given)
     tools = guard.tools if guard else None
     if stored:
@@ -158,7 +163,8 @@ def _rules(
 
 
 def _policy(options: Options, stored: State | None) -> PolicyOptions:
-    policy: dict[str, Any] = dict(stored.policy if stored else DEFAULT_POLICY)
+    earlier = stored.policy if stored else DEFAULT_POLICY
+    policy: dict[str, Any] = dict(earlier)
     for name, value in options.items():
         if name in policy:
             policy[name] = value
@@ -191,7 +197,9 @@ def _files_slot(spec: RunSpec, probes: Mapping[str, Probe]) -> FilesSlot:
     if any(map(_guards_judge, probes.values())):
         pinned = digests(_rule_files(spec))
     for path, content in spec.earlier.items():
-        pinned[path] = "" if content is None else digest_of_content(path, content)
+        pinned[path] = ""
+        if content is not None:
+            pinned[path] = digest_of_content(path, content)
     watched_tree = spec.baseline.watched_tree if spec.baseline else {}
     return FilesSlot(pinned, watched_tree, spec.snapshot)
 
@@ -214,11 +222,13 @@ def _check_out_of_sight(probe: Probe, spec: RunSpec, options: Options) -> None:
     from .._worktree.view import top_of
 
     database = options.get("store")
-    places = [options.get("save"), *(backend_of(database).files() if database else ())]
+    places: list[str | os.PathLike[str] | None] = [options.get("save")]
+    if database:
+        places += backend_of(database).files()
     places += [store.path for store in spec.stores]
     top = top_of(Path(probe.folder or "").resolve())
-    for place in filter(None, places):
-        if Path(place).resolve().is_relative_to(top):
+    for place in places:
+        if place and Path(place).resolve().is_relative_to(top):
             raise OptionError(
                 f"{place} would name the hidden tests, and lies where the agent works. "
                 f"Keep it outside {top}."
@@ -228,7 +238,9 @@ def _check_out_of_sight(probe: Probe, spec: RunSpec, options: Options) -> None:
 def _check_save(path: Path, spec: RunSpec, options: Options) -> None:
     """A slip in `save` must not overwrite a file that the run reads."""
     store = options.get("store")
-    read = [*map(Path, _rule_files(spec)), *(backend_of(store).files() if store else ())]
+    read = [Path(file) for file in _rule_files(spec)]
+    if store:
+        read += backend_of(store).files()
     try:
         check_writable(path, keep=read)
     except InputError as error:

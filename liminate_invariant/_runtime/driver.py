@@ -31,7 +31,7 @@ Perform = Callable[[Command], Awaitable[Observation]]
 GRACE = 1.0
 """Seconds for reporting a cycle that the deadline closed, and for a cancelled run's last save."""
 _NO_DEADLINE = nullcontext()
-_TURN = 0.001
+_TIME_SLICE = 0.001
 """Seconds for which a run may keep the event loop, after it has let other tasks go first."""
 
 
@@ -93,8 +93,10 @@ class Driver:
         self._default_masking = DefaultMasking()
         self._result: InvariantResult | None = None
         self._began: float | None = None
-        self._next_turn = -math.inf
-        listening, reporting, collector = False, False, None
+        self._slice_ends = -math.inf
+        listening = False
+        reporting = False
+        collector = None
         for feature in features:
             reporting |= feature.needs_reports
             listening |= feature.listens
@@ -142,16 +144,22 @@ class Driver:
         return self.conceal(self._machine.so_far(self._duration()))
 
     def _duration(self) -> float | None:
-        return None if self._began is None else round((time.monotonic() - self._began) * 1e6) / 1e6
+        if self._began is None:
+            return None
+        # This is quicker than `round(seconds, 6)`.
+        microseconds = round((time.monotonic() - self._began) * 1e6)
+        return microseconds / 1e6
 
     async def _drive(self) -> InvariantResult:
         for feature in self._features:
             await feature.start(self)
-        commands = self._step(Resumed() if self.resuming else Proceed())
+        first = Resumed() if self.resuming else Proceed()
+        commands = self._step(first)
         # From here, so that a resume which finds nothing to do gives the result that it was given.
         self._began = time.monotonic() - (self.state.duration or 0)
         timeout = self.state.policy["timeout"]
-        with _NO_DEADLINE if timeout is None else anyio.move_on_after(timeout):
+        deadline = _NO_DEADLINE if timeout is None else anyio.move_on_after(timeout)
+        with deadline:
             while commands:
                 if len(commands) > 1:
                     commands = await self._side_by_side(commands)
@@ -188,9 +196,9 @@ class Driver:
 
     async def _perform(self, command: Command) -> Observation:
         # Functions that never await must not starve other tasks or outrun a deadline.
-        if time.monotonic() >= self._next_turn:
+        if time.monotonic() >= self._slice_ends:
             await anyio.lowlevel.checkpoint()
-            self._next_turn = time.monotonic() + _TURN
+            self._slice_ends = time.monotonic() + _TIME_SLICE
         perform: Perform = self._performer.perform
         for feature in reversed(self._features):
             perform = functools.partial(feature.around_command, self, perform=perform)

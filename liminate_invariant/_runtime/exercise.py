@@ -25,14 +25,14 @@ from .._guards.guard import Guard
 from .._guards.tools import state_of
 from .._models.errors import EffectBlocked, InvariantError, OptionError, did_you_mean
 from .._models.evidence import Findings
-from .._models.exchange import AgentResponse, AgentTask
+from .._models.exchange import Agent, AgentResponse, AgentTask
 from .._support.clock import utc_today
 from .._support.text import count
 from .run import run
 
 WITNESS = "made-up: "
 """How the witness id of an exercise begins."""
-_MAX_TOLD = 165
+_MAX_DESCRIPTION = 165
 
 
 @dataclass
@@ -49,20 +49,25 @@ async def exercise(request: CoverageRequest, guard: Guard, contract: Contract | 
 
     An effect is the guard's tool of that name or, if there is none, the answer under the contract.
     """
-    left_out, request = rules_left_out(request.invariants), without_left_out(request)
+    left_out = rules_left_out(request.invariants)
+    request = without_left_out(request)
     obligations = Obligations(request.graph, list(request.invariants))
     check_declared(state_of(guard))
     _check(request, guard, contract)
     done = Exercised(request)
     made_up: list[Evidence] = []
-    tools, finders = set(guard.tools), Finders(guard)
+    tools = set(guard.tools)
+    finders = Finders(guard)
     answers = _Answers(contract) if contract else None
-    for name, group in groupby(resolve(request).obligations, lambda o: o.invariant_id):
-        invariant, wanted, findings = obligations.by_id[name], list(group), Findings()
+    for name, group in groupby(resolve(request).obligations, lambda one: one.invariant_id):
+        invariant = obligations.by_id[name]
+        wanted = list(group)
+        findings = Findings()
         allowed: Callable[..., Awaitable[bool | None]] = partial(_calls_allowed, guard=guard)
         finder = None
         if answers and invariant.effect not in tools:
-            allowed, finder = answers.allowed, answers.finder
+            allowed = answers.allowed
+            finder = answers.finder
         try:
             cases = Cases(invariant, guard, finders, finder).all()
         except NoCase as why:
@@ -75,9 +80,10 @@ async def exercise(request: CoverageRequest, guard: Guard, contract: Contract | 
             except NoCase as why:
                 done.left_open.append((one, str(why)))
                 continue
-            done.failed += not passed
+            if not passed:
+                done.failed += 1
             key = (name, one.mode, one.condition)
-            obligations.note(findings, key, passed=passed, witness=WITNESS + _told(case))
+            obligations.note(findings, key, passed=passed, witness=WITNESS + _describe(case))
         made_up += findings.evidence
     real = [record for record in request.evidence if not record.witness_id.startswith(WITNESS)]
     request = obligations.request([*real, *made_up])
@@ -109,18 +115,23 @@ async def _judge(
     allowed: Callable[[Case], Awaitable[bool | None]],
 ) -> tuple[bool, Case]:
     """Whether the rules do as the invariant says under a condition, and the case that shows it."""
-    own, refused = [case for case in cases if case.condition == condition], []
+    own = [case for case in cases if case.condition == condition]
+    refused = []
     for case in own:
-        if outcome := await allowed(case):
+        outcome = await allowed(case)
+        if outcome:
             return not case.violates, case
-        refused += [case] if outcome is False else []
+        if outcome is False:
+            refused.append(case)
     if not own:
         raise NoCase("there is no call or answer to make for it")
     if not own[0].violates:
-        raise NoCase(f"the rules refuse it, although this invariant does not: {_told(own[0])}")
+        raise NoCase(f"the rules refuse it, although this invariant does not: {_describe(own[0])}")
     # A refusal may have had any cause, unless a case that differs only in obeying gets through.
     for case in refused:
-        for control in (c for c in cases if not c.violates and c.shape == case.shape):
+        for control in cases:
+            if control.violates or control.shape != case.shape:
+                continue
             if await allowed(control):
                 return True, case
     raise NoCase("the rules refuse it, but they also refuse every like case that obeys")
@@ -163,11 +174,13 @@ async def _calls_allowed(case: Case, *, guard: Guard, mode: str) -> bool | None:
         return {"done": True}
 
     await _converges(as_contract("require done is true"), act, mode, copy)
-    return ran[case.at] if all(ran[: case.at]) else None
+    if not all(ran[: case.at]):
+        return None
+    return ran[case.at]
 
 
 def _harmless_copy(guard: Guard, tools: list[str]) -> Guard:
-    """With these tools, and all that they must come after."""
+    """A copy of the guard that has these tools, and all that they must come after."""
     copy = Guard(mode=state_of(guard).mode)
     waiting = list(tools)
     while waiting:
@@ -189,23 +202,28 @@ async def _converges(
     cycles = 2 if mode == "RETRY" else 1
 
     async def agent(task: AgentTask) -> AgentResponse:
-        return AgentResponse(act()) if task.cycle == cycles else AgentResponse(problem="Not yet.")
+        if task.cycle < cycles:
+            return AgentResponse(problem="Not yet.")
+        return AgentResponse(act())
 
-    asked = Team({"delegate": Member(agent, contract.inputs)}) if mode == "DELEGATED" else agent
+    asked: Agent = agent
+    if mode == "DELEGATED":
+        asked = Team({"delegate": Member(agent, contract.inputs)})
     result = await run(contract, asked, guard=guard, max_cycles=cycles)
     if result.error:
         raise InvariantError(f"A made-up run ended in an error: {result.error}")
     return result.converged
 
 
-def _told(case: Case) -> str:
+def _describe(case: Case) -> str:
     """The step that is judged, with its values, and how many came before it."""
     step = case.steps[case.at]
-    told, separator = f"{step.tool}(", ""
+    text = f"{step.tool}("
+    separator = ""
     for name, value in step.values.items():
-        if len(told) >= _MAX_TOLD:
+        if len(text) >= _MAX_DESCRIPTION:
             break
-        told += f"{separator}{name}={json.dumps(value, ensure_ascii=False)}"
+        text += f"{separator}{name}={json.dumps(value, ensure_ascii=False)}"
         separator = ", "
     before = f" after {count(case.at, 'call')}" if case.at else ""
-    return f"{told[:_MAX_TOLD]}){before}"
+    return f"{text[:_MAX_DESCRIPTION]}){before}"

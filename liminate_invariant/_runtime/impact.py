@@ -55,8 +55,10 @@ class Impact:
         return self.decision.handler
 
     def note_unknown(self, reason: Obstacle, message: str, runs: int, run_ids: list[str]) -> None:
-        if earlier := self.not_replayed.get(reason):
-            message, runs = earlier.message, earlier.runs + runs
+        earlier = self.not_replayed.get(reason)
+        if earlier:
+            message = earlier.message
+            runs += earlier.runs
             run_ids = [*earlier.run_ids, *run_ids][:_MOST_EXAMPLES]
         entry = NotReplayed(reason=reason, message=message, runs=runs, run_ids=run_ids)
         self.not_replayed[reason] = entry
@@ -152,7 +154,9 @@ def _outcome(result: InvariantResult, replayed: Replayed) -> _Unknown | _Failed 
 
 def _holds_masked_values(result: InvariantResult) -> bool:
     last = result.history[-1]
-    samples = [sample.value for taken in last.samples.values() for sample in taken]
+    samples = []
+    for taken in last.samples.values():
+        samples += [sample.value for sample in taken]
     arguments = [call.arguments for call in result.calls]
     if is_masked([last.answer, last.validated, samples, arguments]):
         return True

@@ -59,7 +59,9 @@ def read_jobs(
             known = given
             job = _job(line.number, given, fields, goal, cwd or Path())
         except InputError as error:
-            problem = str(error) if place == 1 else f"Job {place} of this line: {error}"
+            problem = str(error)
+            if place > 1:
+                problem = f"Job {place} of this line: {problem}"
             job = InvalidJob(line.number, known, problem)
         yield job
 
@@ -80,7 +82,9 @@ def _object(line: TextLine) -> dict[str, Any]:
     except CoverageError as error:
         message = error.message.replace("The input", "The line").replace("line 1 column", "column")
         whole = line.text.startswith("{") and line.text.endswith("}")
-        raise InputError(message if whole else f"{message} {_FORM}") from None
+        if not whole:
+            message += f" {_FORM}"
+        raise InputError(message) from None
     if not isinstance(fields, dict):
         raise InputError(f"The line holds {kind_of(fields)}. {_FORM}")
     return fields
@@ -106,9 +110,13 @@ def _job(
         if key not in _KEYS:  # Ignored, a misspelt "goal" would send the agent off without one.
             hint = did_you_mean(key.lower(), _KEYS) + ' Put your own values under "data".'
             raise InputError(f"A job has no key {brief(key)}.{hint}")
-    own, cwd, data = _text(fields, "goal"), Path(_text(fields, "cwd") or ""), fields.get("data")
-    shown = None if data is None else json.dumps(data, ensure_ascii=False)
-    goal = "\n\n".join(filter(None, (common, own, shown))) or None
+    own = _text(fields, "goal")
+    cwd = Path(_text(fields, "cwd") or "")
+    data = fields.get("data")
+    paragraphs = [text for text in (common, own) if text]
+    if data is not None:
+        paragraphs.append(json.dumps(data, ensure_ascii=False))
+    goal = "\n\n".join(paragraphs) or None
     if goal is None and cwd == Path():
         raise InputError('The job has no "goal", "data" or "cwd", and there is no --goal.')
     return BatchJob(line, name, goal, cwd, _digest([common, own, data, str(base / cwd)]))
@@ -118,4 +126,6 @@ def _text(fields: dict[str, Any], key: str) -> str | None:
     value = fields.get(key)
     if value is not None and not isinstance(value, str):
         raise InputError(f'"{key}" must be text, not {kind_of(value)}.')
-    return value if value and value.strip() else None
+    if value is None or not value.strip():
+        return None
+    return value

@@ -22,7 +22,8 @@ def judge_edit(file: str, reason: str, digests: tuple[str, str], earlier: bytes 
 
     # From the top of the work tree, so that every clone gives an edit the same token.
     path = Path(os.path.relpath(file, top_of(Path(file).parent))).as_posix()
-    reasons, diff = [reason], ""
+    reasons = [reason]
+    diff = ""
     if os.path.basename(file).startswith(".env"):
         reasons.append(_SECRET)
     else:
@@ -35,7 +36,9 @@ def judge_edit(file: str, reason: str, digests: tuple[str, str], earlier: bytes 
 
 def content_of(file: str) -> bytes:
     """Empty if there is no such file, or if it cannot be read."""
+    if not os.path.isfile(file):
+        return b""
     try:
-        return Path(file).read_bytes() if os.path.isfile(file) else b""
+        return Path(file).read_bytes()
     except OSError:
         return b""

@@ -19,7 +19,9 @@ def files_of(contract: object, packs: Iterable[Any] | None) -> list[str | os.Pat
     files = [pack for pack in packs or () if isinstance(pack, str | os.PathLike)]
     if isinstance(contract, Contract):
         return [*contract_state(contract).files, *files]
-    return [contract, *files] if isinstance(contract, os.PathLike) else files
+    if isinstance(contract, os.PathLike):
+        return [contract, *files]
+    return files
 
 
 def digests(paths: Iterable[str | os.PathLike[str]]) -> dict[str, str]:
@@ -33,8 +35,10 @@ def changed(files: Mapping[str, str]) -> list[str]:
 
 def digest_of(path: str | os.PathLike[str]) -> str:
     """Empty if there is no such file."""
+    if not os.path.isfile(path):
+        return ""
     try:
-        return digest_of_content(path, Path(path).read_bytes()) if os.path.isfile(path) else ""
+        return digest_of_content(path, Path(path).read_bytes())
     except OSError:
         return ""
 

@@ -78,7 +78,9 @@ async def learn(
     checked(_Runs, runs, "runs")
     checked(Proposer, narratia, "narratia")
     edited = as_contract(contract, domain_packs)
-    values = checked(Given, {} if given is None else given, "given")
+    if given is None:
+        given = {}
+    values = checked(Given, given, "given")
     is_text = not isinstance(contract, Contract)
 
     def read(recorded: State) -> tuple[Contract, Given]:
@@ -99,11 +101,12 @@ async def learn_from(
 ) -> Learning:
     survey = _Survey(read, keeps_passed=isinstance(runs, Iterator | AsyncIterator))
     await _for_each(runs, survey.add)
-    recurring = survey.failures.commonest(min_runs) if survey.failures else []
+    recurring = []
     groups: list[FailureGroup] = []
     impacts: list[Impact] = []
     supplied: list[str] = []
     if survey.failures:
+        recurring = survey.failures.commonest(min_runs)
         rules = await call(survey.rules)
         supplied = sorted(rules.supplied)
         for group in recurring[:max_groups]:
@@ -127,7 +130,8 @@ async def learn_from(
             groups.append(found)
     passed = survey.passed
     if impacts:
-        passed = await _replay(runs if survey.kept is None else survey.kept, impacts, read, passed)
+        source = runs if survey.kept is None else survey.kept
+        passed = await _replay(source, impacts, read, passed)
     return Learning(
         runs=survey.runs + passed - survey.passed,
         passed=passed,
@@ -248,7 +252,6 @@ class _Survey:
         lists = call_lists(contract, (*probes, *trusted), tools)
         hidden = tuple(name for name in trusted if normalize_key(name) in self.hidden)
         rules = bind(contract, probes, utc_today(), (*trusted, *lists), hidden)
-        trusted_slot(
-            rules, self._given
-        )  # Refuses a value that does not fit, before any model call.
+        # This refuses a value that does not fit, before any model is called.
+        trusted_slot(rules, self._given)
         return rules

@@ -75,7 +75,8 @@ def _masked(part: Any, mask: Mask, field: str) -> Any:
     if field == "corrections" and are_texts(part):
         return mask.each(part)
     if field == "output":  # Of the caller's own type, which it keeps unless it holds a secret.
-        shown = masked_data(plain := output_as_json(part), mask, judged=True)
+        plain = output_as_json(part)
+        shown = masked_data(plain, mask, judged=True)
         return part if shown == plain else shown
     if isinstance(part, Call):
         return masked_call(part, mask)
@@ -84,7 +85,9 @@ def _masked(part: Any, mask: Mask, field: str) -> Any:
     if isinstance(part, BaseModel):
         return _model(part, mask)
     if isinstance(part, dict):
-        return {k: _masked(v, mask, "" if field in _BY_NAME else k) for k, v in part.items()}
+        if field in _BY_NAME:
+            return {name: _masked(value, mask, "") for name, value in part.items()}
+        return {key: _masked(value, mask, key) for key, value in part.items()}
     if isinstance(part, list):
         return [_masked(item, mask, "") for item in part]
     if isinstance(part, LazyText) or field == "resume_state":

@@ -40,12 +40,16 @@ _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 
 
 def find(files: JudgeFiles, view: View) -> set[str]:
-    """The files' paths, relative to the probe's folder. Some do not exist, but would count if
-    created."""
+    """The files' paths, relative to the probe's folder.
+
+    Some do not exist, but would count if they were created.
+    """
     taken_out = view.matcher(files.protect)
 
     def read(path: str) -> bytes | None:
-        return None if taken_out(path) is False else view.read(path)
+        if taken_out(path) is False:
+            return None
+        return view.read(path)
 
     if files.kind == "scripts":
         return _scripts(files.names, view, read)
@@ -58,7 +62,10 @@ def find(files: JudgeFiles, view: View) -> set[str]:
     if files.kind == "imports":
         scripts = _scripts(files.names, view, read)
         references = [f"{path}:" for path in scripts if path.endswith(".py") and read(path)]
-    return {path for reference in references for path in _modules(reference, view, read)}
+    modules: set[str] = set()
+    for reference in references:
+        modules |= _modules(reference, view, read)
+    return modules
 
 
 def digest_of(files: JudgeFiles, path: str, view: View) -> str:
@@ -87,9 +94,14 @@ def is_harmless(files: JudgeFiles, path: str, old: Mapping[str, str], view: View
     """Whether a changed file is a linter's ignore file that hides no more code than it did."""
     if files.kind != "linters" or not _ignore_file(path, view):
         return False
-    before, after = _rules(old, view), _rules({**old, path: digest_of(files, path, view)}, view)
-    code = (one for one in view.walk(view.root) if _is_code(one) or one.endswith(".ipynb"))
-    return not any(after.cover(one) and not before.cover(one) for one in map(view.from_top, code))
+    before = _rules(old, view)
+    after = _rules({**old, path: digest_of(files, path, view)}, view)
+    for file in view.walk(view.root):
+        if _is_code(file) or file.endswith(".ipynb"):
+            from_top = view.from_top(file)
+            if after.cover(from_top) and not before.cover(from_top):
+                return False
+    return True
 
 
 def _is_code(path: str) -> bool:
@@ -97,7 +109,11 @@ def _is_code(path: str) -> bool:
 
 
 def _ignore_file(path: str, view: View) -> str | None:
-    return next((one for one in _IGNORE_FILES if view.fold(f"/{path}").endswith(f"/{one}")), None)
+    folded = view.fold(f"/{path}")
+    for name in _IGNORE_FILES:
+        if folded.endswith(f"/{name}"):
+            return name
+    return None
 
 
 def _rules(texts: Mapping[str, str], view: View) -> Ignores:
@@ -110,9 +126,14 @@ def _rules(texts: Mapping[str, str], view: View) -> Ignores:
 
 
 def _linter_settings(linters: Sequence[str], view: View) -> set[str]:
-    names = [*_SHARED, *_IGNORE_FILES, *(name for one in linters for name in LINTERS[one])]
+    names = [*_SHARED, *_IGNORE_FILES]
+    for linter in linters:
+        names += LINTERS[linter]
     wanted = re.compile("|".join(map(fnmatch.translate, names)))
-    waiting = [p for p in view.walk(view.root) if wanted.match(view.fold(posixpath.basename(p)))]
+    waiting = []
+    for path in view.walk(view.root):
+        if wanted.match(view.fold(posixpath.basename(path))):
+            waiting.append(path)
     found = {view.near(view.root / _IGNORE_FILES[0])}
     while waiting:
         path = waiting.pop()
@@ -138,10 +159,11 @@ def _table(linter: str, name: str, content: bytes) -> object:
         if name == "pyproject.toml":
             return tomllib.loads(text).get("tool", {}).get(linter)
         if name == "package.json":
-            return {k: v for k, v in json.loads(text).items() if k.startswith(linter)}
+            package = json.loads(text)
+            return {key: value for key, value in package.items() if key.startswith(linter)}
         sections = configparser.RawConfigParser()
         sections.read_string(text)
-        return {k: dict(v) for k, v in sections.items() if k.startswith(linter)}
+        return {key: dict(section) for key, section in sections.items() if key.startswith(linter)}
     except (ValueError, AttributeError, configparser.Error):
         return content
 
@@ -172,7 +194,11 @@ def _programs(argv: Sequence[str]) -> Iterator[str]:
 
 def _scripts(argv: Sequence[str], view: View, read: Read) -> set[str]:
     """The programs that a command starts, and the scripts that they name."""
-    programs = [view.near(word) if os.path.isabs(word) else word for word in _programs(argv)]
+    programs = []
+    for word in _programs(argv):
+        if os.path.isabs(word):
+            word = view.near(word)
+        programs.append(word)
     by_path = {posixpath.normpath(word) for word in programs if "/" in word}
     missing = set()
 
@@ -213,7 +239,8 @@ def _is_made(path: str, view: View) -> bool:
 
 def _modules(reference: str, view: View, read: Read) -> set[str]:
     """The paths that importing `MODULE:NAME` may load, whether or not there is such a file."""
-    where, folder = reference.rpartition(":")[0], ""
+    where = reference.rpartition(":")[0]
+    folder = ""
     if where.endswith(".py"):
         waiting = [view.near(where)]
         folder = posixpath.dirname(waiting[0])
@@ -221,7 +248,8 @@ def _modules(reference: str, view: View, read: Read) -> set[str]:
         waiting = list(_files(folder, where))
     found: set[str] = set()
     while waiting:
-        if (path := waiting.pop()) not in found:
+        path = waiting.pop()
+        if path not in found:
             found.add(path)
             waiting += _imported(folder, path, read(path) or b"")
     return found
@@ -237,7 +265,9 @@ def _imported(folder: str, path: str, source: bytes) -> Iterator[str]:
             for alias in node.names:
                 yield from _files(folder, alias.name)
         elif isinstance(node, ast.ImportFrom):
-            start = posixpath.join(path, *[".."] * node.level) if node.level else folder
+            start = folder
+            if node.level:
+                start = posixpath.join(path, *[".."] * node.level)
             for alias in node.names:
                 yield from _files(start, f"{node.module or ''}.{alias.name}".lstrip("."))
 

@@ -114,7 +114,8 @@ def resolve_order(specs: Mapping[str, ProbeSpec], given: Iterable[str]) -> dict[
 
     `given` also has the probes that no claim in force reads today, which nothing waits for.
     """
-    inputs, known = {normalize_key(name): name for name in specs}, list(given)
+    inputs = {normalize_key(name): name for name in specs}
+    known = list(given)
     known_keys = {*inputs, *map(normalize_key, known)}
     resolved = {}
     for name, spec in specs.items():
@@ -123,9 +124,12 @@ def resolve_order(specs: Mapping[str, ProbeSpec], given: Iterable[str]) -> dict[
             raise OptionError(
                 f"{name} is to run after {other!r}, which is no probe.{did_you_mean(other, known)}"
             )
-        after = tuple(inputs[key] for key in keys if key in inputs)
-        resolved[name] = dataclasses.replace(spec, after=after) if keys else spec
-    if order := {name: spec.after for name, spec in resolved.items() if spec.after}:
+        if keys:
+            after = tuple(inputs[key] for key in keys if key in inputs)
+            spec = dataclasses.replace(spec, after=after)
+        resolved[name] = spec
+    order = {name: spec.after for name, spec in resolved.items() if spec.after}
+    if order:
         try:
             graphlib.TopologicalSorter(order).prepare()
         except graphlib.CycleError as error:

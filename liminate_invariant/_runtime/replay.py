@@ -53,9 +53,12 @@ def replay(
     """
     if not isinstance(result, InvariantResult):
         raise OptionError(f"replay needs an InvariantResult, not {type(result).__name__}.")
-    recorded, edited = load(result.resume_state), as_contract(contract, domain_packs)
+    recorded = load(result.resume_state)
+    edited = as_contract(contract, domain_packs)
     edited = with_recorded_optional(edited, recorded, is_text=not isinstance(contract, Contract))
-    values = checked(Given, {} if given is None else given, "given")
+    if given is None:
+        given = {}
+    values = checked(Given, given, "given")
     return replay_recorded(result, recorded, edited, values).replay
 
 
@@ -131,15 +134,24 @@ def _waited(result: InvariantResult, cycle: int) -> bool:
     """Whether a call lacked approval in that cycle, so that no contract can make it pass."""
     if cycle == result.total_cycles:
         return bool(result.waiting)
-    return any(c.cycle == cycle and c.outcome == "blocked" and c.approval for c in result.calls)
+    for call in result.calls:
+        if call.cycle == cycle and call.outcome == "blocked" and call.approval:
+            return True
+    return False
 
 
 def _predecessors(old: list[ClaimOutcome], rules: Rules) -> dict[str, str]:
     """Each new claim's old one: that with its text, or else an edited one on its line."""
-    names, kept = {claim.name for claim in old}, {claim.name for claim in rules.claims}
-    edited = {claim.line: claim.name for claim in old if claim.name not in kept}
-    pairs = ((c.name, c.name if c.name in names else edited.get(c.line)) for c in rules.claims)
-    return {new: former for new, former in pairs if former is not None}
+    old_names = {claim.name for claim in old}
+    new_names = {claim.name for claim in rules.claims}
+    edited = {claim.line: claim.name for claim in old if claim.name not in new_names}
+    predecessors = {}
+    for claim in rules.claims:
+        if claim.name in old_names:
+            predecessors[claim.name] = claim.name
+        elif claim.line in edited:
+            predecessors[claim.name] = edited[claim.line]
+    return predecessors
 
 
 def _changes(
@@ -149,21 +161,24 @@ def _changes(
     rules: Rules,
     state: State,
 ) -> Iterator[Change]:
-    rows: list[tuple[int, str, str | None, ClaimProgress]] = [
-        (claim.line, claim.name, predecessors.get(claim.name), track)
-        for claim, track in zip(rules.claims, state.progress, strict=True)
-    ]
+    rows: list[tuple[int, str, str | None, ClaimProgress]] = []
+    for claim, progress in zip(rules.claims, state.progress, strict=True):
+        rows.append((claim.line, claim.name, predecessors.get(claim.name), progress))
     followed = set(predecessors.values())
-    rows += [(c.line, c.name, c.name, ClaimProgress()) for c in outcomes if c.name not in followed]
-    for line, name, former, track in rows:
+    for outcome in outcomes:
+        if outcome.name not in followed:
+            rows.append((outcome.line, outcome.name, outcome.name, ClaimProgress()))
+    for line, name, former, progress in rows:
         before = old.claim_states.get(former or "")
+        after = progress.state
         # A claim that is absent stops nothing, just as one that passes.
-        if (before or ClaimState.STABLE_PASS) != (track.state or ClaimState.STABLE_PASS):
-            after, message = track.state, track.message
-            if track.cause == "out_of_samples":
+        if (before or ClaimState.STABLE_PASS) != (after or ClaimState.STABLE_PASS):
+            message = progress.message
+            if progress.cause == "out_of_samples":
                 message = "Too few samples were recorded to tell."
             if after is not ClaimState.STABLE_PASS and _reads_a_mask(rules, name, old):
-                after, message = ClaimState.UNKNOWN, "A value that it reads was stored masked."
+                after = ClaimState.UNKNOWN
+                message = "A value that it reads was stored masked."
             yield Change(
                 cycle=old.cycle,
                 line=line,
@@ -175,6 +190,9 @@ def _changes(
             )
 
 
-def _reads_a_mask(rules: Rules, claim: str, report: CycleReport) -> bool:
-    read = {normalize_key(name) for one in rules.claims if one.name == claim for name in one.inputs}
+def _reads_a_mask(rules: Rules, name: str, report: CycleReport) -> bool:
+    read: set[str] = set()
+    for claim in rules.claims:
+        if claim.name == name:
+            read.update(map(normalize_key, claim.inputs))
     return not read.isdisjoint(masked_inputs(report))

@@ -140,7 +140,8 @@ async def verify(
     options["max_cycles"] = 1
     guard = check_options(options).get("guard")
     if guard:
-        session, store = options.get("session"), options.get("store")
+        session = options.get("session")
+        store = options.get("store")
         await workers_for(guard, store).run(check_session_exists, guard, session, store)
     return await run(contract, answering(answer, guard), None, probes, **options)
 
@@ -151,8 +152,9 @@ def answering(answer: Any, guard: Guard | None) -> Agent:
     async def agent(task: AgentTask) -> Any:
         if guard:
             await workers_for(guard, None).run(adopt_session, guard)
-        is_reply = isinstance(answer, str) and list(task.wanted) != [WRAPPER]
-        return parse_reply(answer, task) if is_reply else answer
+        if isinstance(answer, str) and list(task.wanted) != [WRAPPER]:
+            return parse_reply(answer, task)
+        return answer
 
     return agent
 
@@ -211,8 +213,10 @@ class RunFeed(Feed[Event]):
         self._given = run
 
     async def __aenter__(self) -> AsyncIterator[Event]:
-        given = self._given
-        self._prepared = await prepare_aside(given) if isinstance(given, RunSpec) else given
+        if isinstance(self._given, RunSpec):
+            self._prepared = await prepare_aside(self._given)
+        else:
+            self._prepared = self._given
         return await super().__aenter__()
 
     async def _drive(self, send: Callable[[Event], None]) -> None:
@@ -288,7 +292,8 @@ async def prepare_aside(spec: RunSpec) -> PreparedRun:
     is_short = text is None or (isinstance(text, str) and len(text) <= _MAX_INLINE)
     if is_short and spec.resume is None:
         return prepare(spec)
-    if isinstance(store := spec.options.get("store"), BaseStore):
+    store = spec.options.get("store")
+    if isinstance(store, BaseStore):
         return await workers_of(store).run(prepare, spec)
     run: PreparedRun = await call(prepare, spec)
     return run

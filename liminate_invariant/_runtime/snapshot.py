@@ -47,7 +47,8 @@ def take(declared: Declared, baseline: Baseline | None = None) -> Snapshot:
     In the work tree, a file whose edit an earlier run refused gets the digest from before that
     edit.
     """
-    snapshot, views = {}, {}
+    snapshot = {}
+    views = {}
     try:
         for key, files in declared.items():
             if files.folder not in views:
@@ -66,19 +67,24 @@ def take(declared: Declared, baseline: Baseline | None = None) -> Snapshot:
 
 def compare(declared: Declared, snapshot: Snapshot) -> list[ChangedFile]:
     """The files that differ. Those that are not allowed to are remembered as refused."""
-    edits, refused = [], []
+    edits = []
+    refused = []
     for key, files in declared.items():
         if files.kind in _ONLY_NOTED or not (snapshot[key] or _can_grow(files)):
             continue
         view = View(files.folder)
         old = {view.near(path): digest for path, digest in snapshot[key].items()}
-        protected, editable = view.matcher(files.protect), view.matcher(files.editable)
+        protected = view.matcher(files.protect)
+        editable = view.matcher(files.editable)
         paths = {path: path for path in old}
         if _can_grow(files):
             paths |= {shown(path, ""): path for path in find(files, view)}
-        versions, settled, refusing = {}, [], False
+        versions = {}
+        settled = []
+        refusing = False
         for stored, path in sorted(paths.items()):
-            before, now = old.get(stored, ""), digest_of(files, path, view)
+            before = old.get(stored, "")
+            now = digest_of(files, path, view)
             name = _name(files, path, view)
             if protected(path) is False or (files.kind == "protect" and not protected(path)):
                 settled.append(name)
@@ -93,9 +99,12 @@ def compare(declared: Declared, snapshot: Snapshot) -> list[ChangedFile]:
                     refusing = True
             if editable(path):
                 settled.append(name)
-        _forget(_memory(view.root), settled, {} if refusing else versions)
+        memory = _memory(view.root)
         if refusing:
-            refused.append((_memory(view.root), versions))
+            _forget(memory, settled, {})
+            refused.append((memory, versions))
+        else:
+            _forget(memory, settled, versions)
     # A cache that cannot be written must not hide this run's own refusal.
     with contextlib.suppress(OSError):
         for memory, versions in refused:
@@ -128,7 +137,8 @@ def _before_refusals(files: JudgeFiles, view: View, found: Mapping[str, str]) ->
     """The old digest of each file whose refused edit still stands."""
     if not (found or _can_grow(files)):
         return {}
-    undone, others = {}, {}
+    undone = {}
+    others = {}
     for name, (before, after) in refusals(_memory(view.root)).items():
         kind, _, from_top = name.partition(":")
         if kind == files.kind and before and after:
@@ -138,12 +148,17 @@ def _before_refusals(files: JudgeFiles, view: View, found: Mapping[str, str]) ->
                 undone[path] = before.blob
             elif not _can_grow(files):
                 others[path] = now
+    if not undone:
+        return {}
     # A forged script no longer names the files that the honest one needs.
-    return others | undone if undone else {}
+    return others | undone
 
 
 def _forget(memory: Store, allowed: list[str], unchanged: Mapping[str, Versions]) -> None:
     with contextlib.suppress(OSError):
         known = refusals(memory)
-        put_back = [n for n, (now, _) in unchanged.items() if n in known and known[n][0] == now]
+        put_back = []
+        for name, (now, _) in unchanged.items():
+            if name in known and known[name][0] == now:
+                put_back.append(name)
         forget_refusals(memory, [*allowed, *put_back])

@@ -33,10 +33,10 @@ from .._models.review import TOKEN_LENGTH
 from .._models.validation import Count, Flag, ReadAs, StrPath, Text, Wanted, checked, where
 from .._narratia.proposer import Narratia
 from .._storage.run_store import RunStore
+from .._storage.store import BaseStore
 
 if TYPE_CHECKING:
     from .chat.carried import Carried
-from .._storage.store import BaseStore
 
 _OWN_ARGUMENTS = {"goal", "probes"}
 _UNCHECKED = ReadAs(Any)
@@ -195,8 +195,10 @@ def check_options(options: Mapping[str, Any]) -> Options:
 def check_arguments(spec: RunSpec) -> None:
     """Check the arguments that are not options, such as the agent, the goal and the probes."""
     arguments: dict[str, object] = {"agent": spec.agent, "goal": spec.goal, "probes": spec.probes}
-    if resume := spec.resume:
-        arguments["hint"], arguments["more_cycles"] = resume.hint, resume.more_cycles
+    resume = spec.resume
+    if resume:
+        arguments["hint"] = resume.hint
+        arguments["more_cycles"] = resume.more_cycles
         arguments["accept_changes"] = resume.accept_changes
         if resume.more_cycles is not None and "max_cycles" in spec.options:
             raise OptionError("Give more_cycles or max_cycles, not both.")

@@ -22,14 +22,14 @@ def hidden_names(given: Mapping[str, Any]) -> tuple[str, ...]:
 def with_stored(given: Mapping[str, Any], stored: State, contract: Contract) -> dict[str, Any]:
     """These values, and those of a stored run that are not given again and are still read."""
     again = set(map(normalize_key, given))
-    kept = {
-        name: stored.trusted.given[name]
-        for name in probes_read(contract, stored.trusted.given)
-        if normalize_key(name) not in again
-    }
-    for name, value in kept.items():
+    kept = {}
+    for name in probes_read(contract, stored.trusted.given):
+        if normalize_key(name) in again:
+            continue
+        value = stored.trusted.given[name]
         if is_masked(value):
             raise CheckpointError(f"The given value {name!r} was stored masked. Give it again.")
+        kept[name] = value
     return kept | dict(given)
 
 
@@ -41,7 +41,10 @@ def trusted_slot(rules: Rules, given: Mapping[str, Any]) -> TrustedSlot:
         if spelled not in given:  # A guard supplies it.
             continue
         hidden = name in rules.hidden
-        value = rules.read(name, snapshot(revealed(given[spelled]) if hidden else given[spelled]))
+        value = given[spelled]
+        if hidden:
+            value = revealed(value)
+        value = rules.read(name, snapshot(value))
         if isinstance(value, Invalid):
             why = f"the contract reads it as {rules.inputs[name]}." if hidden else value.why
             raise OptionError(f"The given value {spelled!r} does not fit: {why}")
@@ -76,7 +79,9 @@ def secrets_differ(rules: Rules, stored: State, trusted: TrustedSlot) -> bool:
     # A claim that reads a masked answer or sample cannot show a change. That matters only if its
     # old verdict could make the run pass.
     may_pass = all(one.state is ClaimState.STABLE_PASS for one in stored.all_progress)
-    lost = set() if may_pass and not stored.cut_off else masked_inputs(last)
+    lost: set[str] = set()
+    if stored.cut_off or not may_pass:
+        lost = masked_inputs(last)
     for index, claim in enumerate(rules.claims):
         if unknown.isdisjoint(claim.inputs) or lost.intersection(map(normalize_key, claim.inputs)):
             continue

@@ -54,10 +54,13 @@ class Activities:
     async def admit(self) -> RawValue:
         async with _attempt():
             served = await self._runs.current()
-            run, state = served.prepared, served.prepared.state
+            run = served.prepared
+            state = run.state
             check_keeps_requests(run, self._store)
-            declared, news = None, None
-            if tracker := run.options.get("coverage"):
+            declared = None
+            news = None
+            tracker = run.options.get("coverage")
+            if tracker:
                 declared = tracker_state(tracker).obligations.request([])
             if run.spec.resume is not None:
                 cycle = state.cycle.number
@@ -68,7 +71,8 @@ class Activities:
                     for guard in guards.values():
                         await guard.look_for_decisions(state.waiting)
                     news = await calls.news()
-            if files := declared_by(run.spec.probes or {}):
+            files = declared_by(run.spec.probes or {})
+            if files:
                 snapshot = await call(completed, files, state.files)
                 state = replace(state, files=replace(state.files, snapshot=snapshot))
             found = Setting(
@@ -89,7 +93,7 @@ class Activities:
             attempts = None
             if asked.step is not None and self._store is None:
                 attempts = Attempts(asked.max_bytes)
-                on_error.callback(attempts.leave_word)
+                on_error.callback(attempts.send_last_heartbeat)
             served = await self._runs.current()
             with ExitStack() as stack:
                 stack.enter_context(setting(MASK, served.mask))
@@ -193,7 +197,8 @@ async def _has_ended(workflow: Workflow) -> bool:
 
 
 async def _observe(served: ServedRun, asked: CommandCall) -> _wire.RemoteObservation:
-    if refusal := await _refusal(served, asked):
+    refusal = await _refusal(served, asked)
+    if refusal:
         return refusal
     observation = await served.prepared.performer.perform(asked.command)
     assert isinstance(observation, _wire.RemoteObservation)
@@ -261,7 +266,9 @@ async def _beating() -> AsyncIterator[None]:
 
 async def _send_heartbeats() -> None:
     timeout = activity.info().heartbeat_timeout
-    pause = min(HEARTBEAT_SECONDS, timeout.total_seconds() / 4) if timeout else HEARTBEAT_SECONDS
+    pause = HEARTBEAT_SECONDS
+    if timeout:
+        pause = min(pause, timeout.total_seconds() / 4)
     while True:
         await asyncio.sleep(pause)
         activity.heartbeat()

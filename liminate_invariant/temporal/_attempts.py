@@ -16,7 +16,7 @@ from ._payloads import as_json, from_text
 
 
 @dataclass(frozen=True, slots=True)
-class _LastWords:
+class _LastHeartbeat:
     attempt: int
     calls: dict[GuardSlotName, list[Call]]
     is_all: bool
@@ -27,22 +27,23 @@ class Attempts:
 
     def __init__(self, max_bytes: int) -> None:
         info = activity.info()
-        self._number, self._max_bytes = info.attempt, max_bytes
+        self._number = info.attempt
+        self._max_bytes = max_bytes
         self.calls: dict[GuardSlotName, list[Call]] = {}
         self.is_all = info.attempt == 1
         """Whether the attempts can have made no other call."""
         if info.heartbeat_details:
-            words = from_text(_LastWords, info.heartbeat_details[0])
-            self.calls = words.calls
-            self.is_all = words.is_all and words.attempt == info.attempt - 1
+            last = from_text(_LastHeartbeat, info.heartbeat_details[0])
+            self.calls = last.calls
+            self.is_all = last.is_all and last.attempt == info.attempt - 1
 
     def take_calls(self, guards: dict[GuardSlotName, RunGuard]) -> None:
         """Record the calls when the agent's turn ends. One still under way stays unknown."""
         self.calls = {name: guard.calls for name, guard in guards.items()}
 
-    def leave_word(self) -> None:
+    def send_last_heartbeat(self) -> None:
         """Send the calls in a last heartbeat. Call this only when the attempt can make no more."""
-        data = as_json(_LastWords(self._number, self.calls, self.is_all))
+        data = as_json(_LastHeartbeat(self._number, self.calls, self.is_all))
         # The text is quoted once more on its way, which may double it.
         if 2 * len(data) <= self._max_bytes:
             activity.heartbeat(data.decode())

@@ -216,7 +216,9 @@ def _as_text(checkpoint: object) -> str:
     unseal(checkpoint)
     if isinstance(checkpoint, bytes):
         return decode(checkpoint)
-    return checkpoint if isinstance(checkpoint, str) else json.dumps(checkpoint)
+    if isinstance(checkpoint, str):
+        return checkpoint
+    return json.dumps(checkpoint)
 
 
 async def _begin(
@@ -226,7 +228,9 @@ async def _begin(
     if id is None:
         id = f"invariant-{uuid.uuid4().hex}"
     output = options.get("output")
-    run = Run(client, id, output=None if isinstance(output, str) else output)
+    if isinstance(output, str):
+        output = None  # Only a worker knows the type behind a name.
+    run = Run(client, id, output=output)
     raw = await call(pack, begin, "The request", await max_bytes_for(client, id))
     # A starter that is retried must not run the agent, and its effects, a second time.
     once = WorkflowIDReusePolicy.REJECT_DUPLICATE

@@ -5,7 +5,7 @@ import contextlib
 from dataclasses import replace
 from functools import lru_cache
 from itertools import count
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -26,7 +26,7 @@ from .._core.messages import (
     Report,
     Resumed,
 )
-from .._core.state import GuardSlot, State
+from .._core.state import GuardSlot, Phase, State
 from .._coverage.evidence import Obligations
 from .._coverage.runs import CoverageCollector
 from .._models.result import InvariantResult
@@ -99,7 +99,8 @@ class WorkflowDriver:
         try:
             if self._setting.has_store and self._course.steps == 0:
                 await self._save(self._machine.so_far())
-            result = await self._drive(Resumed() if self._resuming else Proceed())
+            first = Resumed() if self._resuming else Proceed()
+            result = await self._drive(first)
             while _may_settle(result) and await self._wait(result):
                 self._course.deadline = None  # As in `resume`, the timeout starts anew.
                 if workflow.info().is_continue_as_new_suggested():
@@ -132,10 +133,12 @@ class WorkflowDriver:
 
     def progress(self) -> Progress:
         state = self._machine.state
+        phase: Phase | Literal["waiting"] = "waiting" if self._waiting else state.phase
+        claims = state.history[-1].claim_states if state.history else {}
         return Progress(
-            phase="waiting" if self._waiting else state.phase,
+            phase=phase,
             cycle=state.cycle.number,
-            claims=state.history[-1].claim_states if state.history else {},
+            claims=claims,
             usage=state.agent.usage,
             probe_calls=state.sampling.calls,
         )
@@ -147,7 +150,8 @@ class WorkflowDriver:
         state = replace(stored, trusted=trusted)
         self._precompile(state.handlers)
         collector = None
-        if (declared := self._setting.declared) is not None:
+        declared = self._setting.declared
+        if declared is not None:
             obligations = uninterrupted(_obligations_of, declared.model_dump_json())
             collector = CoverageCollector(obligations, self._course.guarded)
         self._machine = Machine(self._rules, state, listening=is_listening(), collector=collector)
@@ -220,7 +224,8 @@ class WorkflowDriver:
         await self._feed(Proceed())
 
     def _call_for(self, command: Command) -> CommandCall:
-        state, max_bytes = self._machine.state, self._setting.max_bytes
+        state = self._machine.state
+        max_bytes = self._setting.max_bytes
         if self._mask:
             command = masked_command(command, self._mask)
         assert not isinstance(command, Report)
@@ -274,13 +279,15 @@ class WorkflowDriver:
                 await self._save(None, last=True)
 
     async def _wait(self, result: InvariantResult) -> bool:
-        """Until the ground is worth another look. False if the time for waiting is used up."""
-        pace, course = self._request.pace, self._course
+        """Wait until pending probes are to be sampled again. False if `max_wait` is used up."""
+        pace = self._request.pace
+        course = self._course
         pause = min(pace.recheck_every, pace.max_wait - course.waited)
         if pause <= 0:
             return False
         await self._save(result)
-        began, self._waiting = workflow.time(), True
+        began = workflow.time()
+        self._waiting = True
         with contextlib.suppress(TimeoutError):
             await workflow.wait_condition(self._woken.is_set, timeout=_timer_length(pause))
         # Cleared before sampling, so that a signal which comes during it is not lost.

@@ -18,7 +18,8 @@ def as_failure(error: BaseException, *, retry: bool = False) -> ApplicationError
     if isinstance(error, StoreError):
         details = [error.code]
     elif isinstance(error, ContractError):
-        message, details = error.message, [error.line, error.hint]
+        message = error.message
+        details = [error.line, error.hint]
     kind = type(error).__name__
     return ApplicationError(message[:_MAX_MESSAGE], *details, type=kind, non_retryable=not retry)
 

@@ -36,7 +36,8 @@ def guards_of(
 ) -> Guards:
     guards: Guards = {}
     log_values = run.options.get("log_values", False)
-    if (guard := run.options.get("guard")) and slot:
+    guard = run.options.get("guard")
+    if guard and slot:
         ledger = _ledger_of(guard, store)
         guards["guard"] = RunGuard(
             guard,
@@ -48,7 +49,8 @@ def guards_of(
             listening=False,
             ledger=ledger,
         )
-    if (tracker := run.options.get("coverage")) and effects:
+    tracker = run.options.get("coverage")
+    if tracker and effects:
         ledger = _ledger_of(tracker_state(tracker).effects, store)
         # The worker's tracker keeps nothing: evidence goes back with the result.
         guards["effects"] = RunEffects(
@@ -74,14 +76,17 @@ def check_keeps_requests(run: PreparedRun, store: BaseStore | None) -> None:
 
 def _ledger_of(guard: Guard, store: BaseStore | None) -> Ledger:
     """The store's ledger, or else an empty one, since the next turn may run on another worker."""
-    return state_of(guard).ledger_in(store, own_session=True) if store else MemoryLedger()
+    if store:
+        return state_of(guard).ledger_in(store, own_session=True)
+    return MemoryLedger()
 
 
 def with_calls(ask: Ask, calls: list[Call]) -> Ask:
     """Add a lost attempt's calls to the task, which the workflow made without knowing of them."""
     listed = {known.id for known in ask.task.calls}
     further = deepcopy([call for call in calls if call.id not in listed and is_listed(call)])
-    if mask := MASK.get():
+    mask = MASK.get()
+    if mask:
         further = [masked_call(known, mask) for known in further]
     return replace(ask, task=ask.task.model_copy(update={"calls": [*ask.task.calls, *further]}))
 
@@ -90,16 +95,17 @@ class GuardedCalls:
     """One activity's guarded calls. It starts from the workflow's record, and reports additions."""
 
     def __init__(self, run: PreparedRun, cycle: int, guards: Guards) -> None:
-        self._cycle, self._guards = cycle, guards
+        self._cycle = cycle
+        self._guards = guards
         self._tracker = run.options.get("coverage")
 
     async def catch_up(self, attempts: Attempts | None = None) -> None:
         """The calls of attempts that were lost count too. The store or `attempts` tells of them."""
-        told, is_all = (attempts.calls, attempts.is_all) if attempts else ({}, True)
+        is_all = attempts is None or attempts.is_all
+        earlier = attempts.calls if attempts else {}
         for name, guard in self._guards.items():
-            await guard.workers.run(
-                partial(guard.restore, self._cycle, told.get(name, ()), is_all=is_all)
-            )
+            restore = partial(guard.restore, self._cycle, earlier.get(name, ()), is_all=is_all)
+            await guard.workers.run(restore)
             await guard.watch()
 
     @contextmanager

@@ -68,7 +68,8 @@ def unpack(kind: type[T], raw: RawValue) -> T:
     try:
         value: T = _adapter(kind).validate_json(data, extra="forbid")
     except ValidationError as error:
-        if not (keys := _unknown_keys(error)):
+        keys = _unknown_keys(error)
+        if not keys:
             raise
         raise InvariantError(
             f"The run holds keys that this release does not know: {', '.join(keys[:10])}. "
@@ -85,9 +86,9 @@ def _unknown_keys(error: ValidationError) -> list[str]:
     problems = error.errors()
     # The wrong side of a union lacks its own keys, and finds those of the right side unknown.
     misfits = {problem["loc"][:-1] for problem in problems if problem["type"] == "missing"}
-    return [
-        ".".join(map(str, problem["loc"]))
-        for problem in problems
-        if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument")
-        and problem["loc"][:-1] not in misfits
-    ]
+    keys = []
+    for problem in problems:
+        is_unknown = problem["type"] in ("extra_forbidden", "unexpected_keyword_argument")
+        if is_unknown and problem["loc"][:-1] not in misfits:
+            keys.append(".".join(map(str, problem["loc"])))
+    return keys

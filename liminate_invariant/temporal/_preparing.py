@@ -74,7 +74,8 @@ class ServedRuns:
         if begin.continued is not None:
             # The judge was settled at admission. Only the functions are wanted here.
             resume = Resume(begin.continued.run.whole(), accept_changes=True)
-        elif asked := begin.resume:
+        elif begin.resume:
+            asked = begin.resume
             resume = Resume(asked.checkpoint, asked.hint, asked.more_cycles, asked.accept_changes)
         spec = replace(self._registry.spec_of(begin.request), resume=resume, run_date=day)
         if begin.resume and begin.resume.approve:

@@ -186,7 +186,10 @@ def _patterns(mask: MaskItems) -> list[str | tuple[str, int]]:
                 "The mask holds a Hidden secret, and Temporal's history would keep it. Register "
                 "it, as in worker(mask=[Hidden(secret)])."
             )
-        patterns.append(item if isinstance(item, str) else (item.pattern, item.flags))
+        if isinstance(item, str):
+            patterns.append(item)
+        else:
+            patterns.append((item.pattern, item.flags))
     return patterns
 
 

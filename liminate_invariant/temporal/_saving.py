@@ -25,9 +25,10 @@ class Saver:
             # A cancelled run may have left one under way, perhaps the one that takes the row.
             await workflow.wait([self._latest])
         self._course.steps += 1
+        sent = None if result is None else SentResult.of(result)
         call = SaveCall(
             run_id=self._run_id,
-            run=None if result is None else SentResult.of(result),
+            run=sent,
             first_execution=workflow.info().first_execution_run_id,
             step=self._course.steps,
             resuming=self._resuming,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import count
+from typing import Literal
 
 from temporalio import workflow
 from temporalio.common import RawValue, RetryPolicy
@@ -32,7 +33,9 @@ class Scheduler:
 
         With `wait`, a call that is cancelled still answers.
         """
-        kinds = workflow.ActivityCancellationType
+        cancellation = workflow.ActivityCancellationType.TRY_CANCEL
+        if wait:
+            cancellation = workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED
         handle: Handle = workflow.start_activity(
             name,
             args=arguments,
@@ -43,9 +46,9 @@ class Scheduler:
             start_to_close_timeout=FOR_EVER,
             heartbeat_timeout=timedelta(seconds=self._pace.heartbeat_timeout),
             retry_policy=RetryPolicy(maximum_attempts=attempts),
-            cancellation_type=kinds.WAIT_CANCELLATION_COMPLETED if wait else kinds.TRY_CANCEL,
+            cancellation_type=cancellation,
         )
-        # Or asyncio would log the failure of each call that was abandoned.
+        # Otherwise asyncio would log the failure of each call that was abandoned.
         handle.add_done_callback(lambda done: done.cancelled() or done.exception())
         return handle
 
@@ -140,17 +143,19 @@ def _outcome(call: CommandCall, handle: Handle, *, has_store: bool) -> Outcome:
         # A call that has used up its attempts counts as one that raised.
         message = f"The worker died, stopped or was blocked in every attempt: {error.cause}"
         lost = ErrorInfo(type="WorkerLost", message=message)
-        return Outcome(
-            _wire.failure_of(call.command, lost), _calls_unheard(call, has_store=has_store)
-        )
+        news = _calls_unheard(call, has_store=has_store)
+        return Outcome(_wire.failure_of(call.command, lost), news)
 
 
 def _calls_unheard(call: CommandCall, *, has_store: bool) -> _wire.CallNews | None:
     """Note that the agent may have made calls that were never reported, so that a resume knows."""
     if call.step is None:
         return None
-    later = GuardNews("store" if has_store else "memory", None, {}, None)
-    news: list[Called | GuardNews] = [later] if call.guard else []
+    kept_in: Literal["store", "memory"] = "store" if has_store else "memory"
+    later = GuardNews(kept_in, ledger_mark=None, rule_digests={}, ledger_id=None)
+    news: list[Called | GuardNews] = []
+    if call.guard:
+        news.append(later)
     if call.effects:
         news.append(replace(later, slot_name="effects"))
     return _wire.CallNews(news, [])

@@ -54,17 +54,20 @@ class InvariantWorkflow:
             raise as_failure(error) from error
 
     async def _driver_for(self, begin: WorkflowInput) -> WorkflowDriver:
-        request, news = begin.request, None
+        request = begin.request
+        news = None
         scheduler = Scheduler(request.pace)
         if begin.continued is None:
             attempts = max(request.pace.attempts, _LEAST_ADMISSIONS)
             admitted = unpack(Admitted, await scheduler.start(ADMIT, "admit", attempts=attempts))
             state = load(to_json(admitted.state).decode()).with_history(admitted.history)
-            setting, news = admitted.setting, admitted.news
+            setting = admitted.setting
+            news = admitted.news
             course = Course(guarded=set(), deadline=None, waited=0.0, woken=False, steps=0)
         else:
             _, state = restore(begin.continued.run.whole())
-            setting, course = begin.continued.setting, begin.continued.course
+            setting = begin.continued.setting
+            course = begin.continued.course
         if course.woken:
             self._woken.set()
         resuming = begin.resume is not None or begin.continued is not None
@@ -82,7 +85,8 @@ class InvariantWorkflow:
     @workflow.query
     def state(self) -> RawValue:
         """The query that `Run.state` makes. It gives a `Progress`, as JSON."""
-        return pack(self._driver.progress() if self._driver else Progress(), "The run's state")
+        progress = self._driver.progress() if self._driver else Progress()
+        return pack(progress, "The run's state")
 
 
 # It is a class of its own because the server refuses a pinned workflow on an unversioned worker.

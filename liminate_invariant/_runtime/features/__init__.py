@@ -35,11 +35,13 @@ def features_of(run: PreparedRun, streaming: Streaming | None = None) -> list[Fe
     if state.mask.has_option or state.mask.patterns or state.mask.variables:
         patterns = [*state.mask.patterns, *(options.get("mask") or ())]
         features.append(Masking(make_mask(patterns, state.mask.variables)))
-    if trace := start_trace(state.run_id, log_values=log_values):
+    trace = start_trace(state.run_id, log_values=log_values)
+    if trace:
         features.append(Tracing(trace))
     if is_listening():
         features.append(Logging(RunLog(state.run_id, log_values=log_values, trace=trace)))
-    if tracker := options.get("coverage"):
+    tracker = options.get("coverage")
+    if tracker:
         features.append(Covering(tracker, run))
     guard = options.get("guard")
     if spec.turn and guard:
@@ -52,9 +54,11 @@ def features_of(run: PreparedRun, streaming: Streaming | None = None) -> list[Fe
         listening = streaming is not None or bool(spec.turn and spec.turn.listener)
         for run_guard in _guards_of(run, log_values=log_values, listening=listening):
             features.append(Guarding(run_guard))
-    if pinned := spec.pinned or state.files.pinned:
+    pinned = spec.pinned or state.files.pinned
+    if pinned:
         features.append(PinnedFiles(pinned, spec.earlier))
-    if spec.probes and (declared := declared_by(spec.probes)):
+    declared = declared_by(spec.probes) if spec.probes else {}
+    if declared:
         # It brings in git and the runners, which most runs never need.
         from .protecting import ProtectedFiles
 
@@ -63,23 +67,26 @@ def features_of(run: PreparedRun, streaming: Streaming | None = None) -> list[Fe
         from .approving import Approving
 
         features.append(Approving())
-    if stores := _stores_of(run):
+    stores = _stores_of(run)
+    if stores:
         features.append(Saving(stores))
     if state.checking.output_claim:
         features.append(TypedOutput(run.performer.checker))
     if len(run.rules.claims) > MANY_CLAIMS:
         features.append(Pausing())
-    if observer := options.get("on_cycle"):
-        features.append(
-            Observing(observer, RunLog(state.run_id, log_values=log_values, trace=trace))
-        )
+    observer = options.get("on_cycle")
+    if observer:
+        log = RunLog(state.run_id, log_values=log_values, trace=trace)
+        features.append(Observing(observer, log))
     return features
 
 
 def _guards_of(run: PreparedRun, *, log_values: bool, listening: bool) -> list[RunGuard]:
-    state, store = run.state, run.options.get("store")
+    state = run.state
+    store = run.options.get("store")
     guards: list[RunGuard] = []
-    if (tracker := run.options.get("coverage")) and state.effects:
+    tracker = run.options.get("coverage")
+    if tracker and state.effects:
         guards.append(
             RunEffects(
                 tracker_state(tracker).effects,
@@ -91,7 +98,9 @@ def _guards_of(run: PreparedRun, *, log_values: bool, listening: bool) -> list[R
                 listening=listening,
             )
         )
-    if (guard := run.options.get("guard")) and state.guard:
+    guard = run.options.get("guard")
+    if guard and state.guard:
+        ledger = ledger_for_chat(guard, store) if state.is_turn else None
         guards.append(
             RunGuard(
                 guard,
@@ -101,7 +110,7 @@ def _guards_of(run: PreparedRun, *, log_values: bool, listening: bool) -> list[R
                 store,
                 log_values=log_values,
                 listening=listening,
-                ledger=ledger_for_chat(guard, store) if state.is_turn else None,
+                ledger=ledger,
                 is_turn=state.is_turn,
             )
         )
@@ -111,8 +120,10 @@ def _guards_of(run: PreparedRun, *, log_values: bool, listening: bool) -> list[R
 def _stores_of(run: PreparedRun) -> list[RunStore]:
     """The database comes first, so that no file is written for a run that it refuses."""
     stores: list[RunStore] = []
-    if database := run.options.get("store"):
+    database = run.options.get("store")
+    if database:
         stores.append(SqlRunStore(database, run.state.run_id))
-    if path := run.options.get("save"):
+    path = run.options.get("save")
+    if path:
         stores.append(FileRunStore(Path(path)))
     return [*stores, *run.spec.stores]

@@ -19,7 +19,8 @@ _MOST_FINDINGS = 10
 
 class Chatting(Feature):
     def __init__(self, turn: TurnSpec, guard: Guard) -> None:
-        self._turn, self._guard = turn, guard
+        self._turn = turn
+        self._guard = guard
         self._told = {call.id for call in turn.inherited}
         """The ids of the calls whose end the listener has heard of."""
 

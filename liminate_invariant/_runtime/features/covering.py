@@ -14,7 +14,9 @@ class Covering(Feature):
         state = run.state
         self._tracked = tracker_state(tracker)
         self.collector = CoverageCollector(self._tracked.obligations, self._tracked.guarded)
-        self._tracker, self._store, self._run = tracker, run.options.get("store"), run
+        self._tracker = tracker
+        self._store = run.options.get("store")
+        self._run = run
         self._handed = state.history[-1] if state.history else None
         """The latest report whose evidence need not be handed to the tracker again."""
 
@@ -27,8 +29,10 @@ class Covering(Feature):
             )
 
     def after_step(self, driver: Driver) -> None:
-        state = driver.state
-        if state.history and (report := state.history[-1]) is not self._handed:
+        if not driver.state.history:
+            return
+        report = driver.state.history[-1]
+        if report is not self._handed:
             self._tracked.keep(Findings(report.evidence, report.drift))
             self._handed = report
 

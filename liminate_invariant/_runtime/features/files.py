@@ -15,7 +15,8 @@ class PinnedFiles(Feature):
     """The contract, its packs and the settings, by their digests."""
 
     def __init__(self, pinned: Mapping[str, str], earlier: Mapping[str, bytes | None]) -> None:
-        self._pinned, self._earlier = pinned, dict(earlier)
+        self._pinned = pinned
+        self._earlier = dict(earlier)
 
     async def start(self, driver: Driver) -> None:
         for path in self._pinned.keys() - self._earlier.keys() - set(changed(self._pinned)):

@@ -105,7 +105,8 @@ async def ask_through_pauses(
         if not isinstance(observation, Answered):
             return observation
         reply = observation.response
-        reply.usage = spent = spent + reply.usage
+        spent += reply.usage
+        reply.usage = spent
         if reply.paused is None:
             return observation
         approval = await guard.decision_on(reply.paused, reply.memory)

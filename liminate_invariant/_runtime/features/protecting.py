@@ -27,7 +27,8 @@ class ProtectedFiles(Feature):
     """Compares the files that probes judge with to the run's `Snapshot`, around each command."""
 
     def __init__(self, declared: Declared, how_to_accept: str) -> None:
-        self._declared, self._how_to_accept = declared, how_to_accept
+        self._declared = declared
+        self._how_to_accept = how_to_accept
         self._has_checked = False
         self._earlier: dict[str, bytes] = {}
 
@@ -57,7 +58,8 @@ class ProtectedFiles(Feature):
                     driver.tell(news)
 
     def _changes(self, slot: FilesSlot) -> list[JudgeChanged]:
-        found, view = [], None
+        found = []
+        view = None
         for one in refused(self._declared, slot.snapshot or {}):
             earlier = self._earlier.get(one.file)
             if slot.watched_tree:
@@ -91,7 +93,10 @@ def _unchanged(declared: Declared, snapshot: Snapshot) -> dict[str, bytes]:
         folder = Path(judges.folder).resolve()
         files.update(os.path.normpath(folder / path) for path in snapshot[key])
     files -= {one.file for one in compare(declared, snapshot)}
-    small = [f for f in sorted(files) if os.path.isfile(f) and os.path.getsize(f) <= _LARGEST_KEPT]
+    small = []
+    for file in sorted(files):
+        if os.path.isfile(file) and os.path.getsize(file) <= _LARGEST_KEPT:
+            small.append(file)
     return {file: content_of(file) for file in small[:_MOST_KEPT]}
 
 

@@ -48,7 +48,8 @@ class Observing(Feature):
     needs_reports = True
 
     def __init__(self, observer: Callable[[CycleReport], object], log: RunLog) -> None:
-        self._observer, self._log = observer, log
+        self._observer = observer
+        self._log = log
 
     async def around_command(
         self, driver: Driver, command: Command, perform: Perform
