@@ -9,6 +9,7 @@ from typing import Any
 from .._agents.calling import USER_ERRORS
 from .._agents.output import OutputType
 from .._contract import Rules, unknown_key_sentence
+from .._core.fingerprint import refusal
 from .._core.messages import Answered, Checked, Judged, Recall, Reply, RunCheck, Validated
 from .._core.sampling import plan_for
 from .._core.state import NOT_JUDGED, CheckingSlot, State
@@ -153,14 +154,31 @@ class Checker:
         judged = Judged(last.cycle, last.answer, last.validated, state.checking.output)
         if self._holds(judged) or not is_masked(last.validated):
             return self.object_of(judged)
-        is_final = state.cycle.progress_before is None and not (state.cut_off or state.waiting)
-        has_passed = all(one.state is ClaimState.STABLE_PASS for one in state.all_progress)
-        if is_final and has_passed and not state.cycle.findings.failures:
+        if _has_passed(state):
             raise CheckpointError(
                 "The answer held a secret and was stored masked, so its output cannot be made "
                 "again. To ask the agent for it, resume with accept_changes."
             )
         return None
+
+    async def confirm_pass(self, state: State) -> None:
+        """Refuse to hand back a stored pass that today's checks do not give.
+
+        A function's code does not show all that it depends on, so only calling it can tell.
+        """
+        if not self._checks or len(state.history) < state.judged_from or not _has_passed(state):
+            return
+        last = state.history[-1]
+        if is_masked(last.answer):
+            return  # A check would not get the answer that it passed.
+        judged = Judged(last.cycle, last.answer, last.validated, state.checking.output)
+        differences = []
+        for name in self._checks:
+            checked = await self.run(RunCheck(name, judged, None))
+            if not checked.result.passed:
+                differences.append(f"The check {name!r} no longer passes the run's answer.")
+        if differences:
+            raise refusal(differences)
 
     def _remake(self, judged: Judged) -> Validated | None:
         if self.type is None or judged.validated is None:
@@ -192,6 +210,13 @@ class Checker:
             return Checked(name, _result(name, returned))
         except USER_ERRORS as error:
             return Checked(name, CheckResult(passed=False, error=ErrorInfo.of(error)))
+
+
+def _has_passed(state: State) -> bool:
+    """Whether a resume would end this run as converged, and judge nothing again."""
+    is_final = state.cycle.progress_before is None and not (state.cut_off or state.waiting)
+    all_pass = all(one.state is ClaimState.STABLE_PASS for one in state.all_progress)
+    return is_final and all_pass and not state.cycle.findings.failures
 
 
 def _dotted(paths: list[list[str | int]]) -> str:

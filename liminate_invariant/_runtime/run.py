@@ -236,7 +236,8 @@ async def resume(
 ) -> InvariantResult[OutputT]:
     """Go on from a result's or a cycle's checkpoint, in any process.
 
-    Ground that was pending or unknown is sampled again without asking the agent.
+    Ground that was pending or unknown is sampled again without asking the agent. The checks of a
+    converged run are called again, unless its answer was stored masked.
 
     The run keeps its id and its date, and the clock for `timeout` starts again. A `hint`,
     `more_cycles` or a higher `max_cycles` starts the count towards a stall again.
@@ -280,10 +281,11 @@ async def run_spec(spec: RunSpec) -> "InvariantResult[Any]":
     return await drive(await prepare_aside(spec))
 
 
-def drive(
+async def drive(
     prepared: PreparedRun, streaming: Streaming | None = None
-) -> "Awaitable[InvariantResult[Any]]":
-    return Driver(prepared, features_of(prepared, streaming)).run()
+) -> "InvariantResult[Any]":
+    await prepared.performer.checker.confirm_pass(prepared.state)
+    return await Driver(prepared, features_of(prepared, streaming)).run()
 
 
 async def prepare_aside(spec: RunSpec) -> PreparedRun:

@@ -836,3 +836,17 @@ async def test_the_contracts_file_is_not_overwritten(tmp_path):
     with contextlib.suppress(invariant.InvariantError):
         await invariant.run(contract, saying(80), save=contract)
     assert contract.read_text() == CAP
+
+
+@pytest.mark.parametrize("changed", [lambda answer: False, lambda answer: 1 / 0])
+async def test_a_converged_run_is_refused_if_a_check_no_longer_passes(changed):
+    agent = ScriptedAgent({"amount": 80})
+    same = {"is even": lambda answer: answer["amount"] % 2 == 0}
+    first = await invariant.run(CAP, agent, checks=same)
+    again = await invariant.resume(first.checkpoint, agent, checks=same)
+    assert (again.converged, again.total_cycles) == (True, 1)
+    checks = {"is even": changed}
+    with pytest.raises(CheckpointError, match="The check 'is even' no longer passes"):
+        await invariant.resume(first.checkpoint, agent, checks=checks)
+    judged = await invariant.resume(first.checkpoint, agent, checks=checks, accept_changes=True)
+    assert not judged.converged
