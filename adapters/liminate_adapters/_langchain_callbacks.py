@@ -78,6 +78,8 @@ class RunnableWatcher(GraphCallbackHandler):
         """The last reply, other than one that a tool asked for."""
         self.typed: object = None
         """The object that an output type made of that reply."""
+        self.earlier: list[tuple[object, str]] = []
+        """For each reply before that one, what an output type made of it, if any, and its text."""
         self.replied_in_agent = False
         """Whether that reply was given in `create_agent`."""
         self.usage = Usage()
@@ -121,6 +123,8 @@ class RunnableWatcher(GraphCallbackHandler):
                 self.failure = provider_failure(*reasons_of(message))
                 if not self.tools.is_inside(parent):
                     self.tools.note_reply(message)
+                    if self.said:
+                        self.earlier.append((self.typed, list(self.said.values())[-1]))
                     self.reply, self.said = message, _said_in(message)
                     self.typed = message.additional_kwargs.get("parsed")
                     self.replied_in_agent = _asks_for_an_agent(self._metadata.get(parent, {}))

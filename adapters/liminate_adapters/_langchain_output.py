@@ -13,7 +13,7 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
-from liminate_invariant import AgentResponse, AgentTask
+from liminate_invariant import AgentResponse, AgentTask, parse_reply
 
 from ._answers import read
 from ._endings import PAUSED, TOOL_RESULT, UNUSABLE, quoting
@@ -54,7 +54,7 @@ def answer_in(output: Any, task: AgentTask, said: list[str]) -> AgentResponse:
 
 
 def as_the_model_wrote(answer: AgentResponse, watch: RunnableWatcher) -> AgentResponse:
-    """Compares the answer with the model's last reply, whatever steps came between the two.
+    """Compares the answer with the model's replies, whatever steps came after them.
 
     An answer that came only from commentary is refused. Keys that a type dropped are put back.
     """
@@ -68,9 +68,28 @@ def as_the_model_wrote(answer: AgentResponse, watch: RunnableWatcher) -> AgentRe
         problem = only_in_commentary(answer, commentary, text_of(reply), task)
         if problem:
             return AgentResponse(problem=problem)
-    if watch.typed is None:
+    if watch.typed is not None:
+        answer = with_written_keys(answer, watch.typed, written[0], task)
+    return _with_earlier_keys(answer, watch, written[0])
+
+
+def _with_earlier_keys(answer: AgentResponse, watch: RunnableWatcher, last: str) -> AgentResponse:
+    """An earlier typed reply is the source of the values that no later reply gave anew."""
+    if all(typed is None for typed, _ in watch.earlier):
         return answer
-    return with_written_keys(answer, watch.typed, written[0], task)
+    task = watch.task
+    given_anew = _names_given(watch.typed, last, task)
+    for typed, text in reversed(watch.earlier):
+        names = _names_given(typed, text, task)
+        if typed is not None and names and names.isdisjoint(given_anew):
+            answer = with_written_keys(answer, typed, text, task)
+        given_anew |= names
+    return answer
+
+
+def _names_given(typed: object, text: str, task: AgentTask) -> set[str]:
+    values = parse_reply(text, task).claims if typed is None else fields_of(typed)
+    return set(wanted_in(values or {}, task))
 
 
 def altered_by_type(watch: RunnableWatcher) -> str | None:

@@ -601,3 +601,28 @@ async def test_a_graph_declines_through_its_state():
 
     x = graph(lambda _: {"declined": "No order.", **says("Sorry.")}, state=State)
     assert (await invariant.run(CAP, from_runnable(x))).declined == "No order."
+
+
+class Review(BaseModel):
+    issues: list[str] = []
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "passes"),
+    [
+        ('{"findings": ["a leak"]}', "A summary.", False),
+        ('{"issues": []}', "A summary.", True),
+        ('{"findings": ["a draft"]}', '{"issues": []}', True),
+    ],
+)
+async def test_a_key_that_a_type_dropped_from_an_earlier_reply_is_seen(first, last, passes):
+    reviewer = model(first) | PydanticOutputParser(pydantic_object=Review)
+    writer = model(last)
+
+    def review_and_sum_up(prompt):
+        review = reviewer.invoke(prompt)
+        return {"issues": review.issues, "summary": writer.invoke("Sum it up.").text}
+
+    agent = from_runnable(RunnableLambda(review_and_sum_up))
+    result = await invariant.run("require issues is empty", agent, max_cycles=1)
+    assert result.converged is passes
