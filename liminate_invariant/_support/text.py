@@ -5,6 +5,7 @@ A terminal or a format adds its own escaping.
 
 import re
 import unicodedata
+from fractions import Fraction
 
 from .masking import masked
 
@@ -21,6 +22,7 @@ _OTHER_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 _SEPARATORS = re.compile(r"[ _-]+")
 _BETWEEN_DIGITS = re.compile(r"[ _-](?<=\d.)[ _-]*+(?=\d)")
 _MINUS = re.compile(r"-(?<![^\W_]-)(?=\.?\d)")
+_LOOSE_NUMERAL = re.compile(r"[+\x02]?(?:[0-9]{0,200}\.)?[0-9]{1,200}(?:e\+?[0-9]{1,2})?")
 _FIRST_WORD = re.compile(r"[ _-]*[^ _-]*")
 _UNUSUAL = re.compile(r"[^\n -~]")
 
@@ -72,6 +74,22 @@ def loose_form(text: str) -> str:
     if "-" in marked:
         marked = _MINUS.sub("\x02", marked)
     return marked.replace(" ", "").replace("_", "").replace("-", "").rstrip(".。")
+
+
+def near_form(text: str, *, decimals: bool = False) -> str:
+    """As `loose_form`, and also equal for numerals of one whole number, such as "007" and "7.0".
+
+    With `decimals`, so are "3.1" and "3.10", which as versions would differ.
+    """
+    loose = loose_form(text)
+    is_plain = loose.isdigit() and loose[0] != "0"
+    if is_plain or not _LOOSE_NUMERAL.fullmatch(loose):
+        return loose
+    number = Fraction(loose.replace("\x02", "-"))
+    if number.denominator == 1:
+        return str(number).replace("-", "\x02")
+    # The control character keeps it apart from a text such as "15/2".
+    return f"\x03{number}" if decimals else loose
 
 
 def folded_form(text: str) -> str:

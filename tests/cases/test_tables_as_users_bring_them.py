@@ -80,3 +80,34 @@ def test_a_text_that_is_too_long_is_not_said_to_be_of_the_wrong_kind():
 def test_a_rule_past_a_limit_is_refused_with_its_cause(rule, cause):
     with pytest.raises(ContractError, match=cause):
         Contract(rule)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"), [("7", "7.00"), ("7.5", "7.50"), ("02134", "2134"), ("-7", "-7.0"), ("1e3", "1000")]
+)
+def test_two_numerals_for_one_number_are_a_near_miss(a, b):
+    for verb in "forbid", "require":
+        contract = Contract(f"{verb} a is equal to b", inputs=["a", "b"])
+        assert not invariant.verify_sync(contract, {"a": a, "b": b}).converged
+        assert not invariant.verify_sync(contract, {"a": a}, given={"b": b}).converged
+        assert invariant.verify_sync(contract, {"a": a, "b": "8"}).converged is (verb == "forbid")
+    contract = Contract("require each c in codes banned not includes c", inputs=["codes"])
+    given = {"banned": [*NUMERALS, b]}
+    assert not invariant.verify_sync(contract, {"codes": ["1", a]}, given=given).converged
+
+
+@pytest.mark.parametrize("code", [2134, "2134", "002134"])
+@pytest.mark.parametrize("ban", ['forbid code is "02134"', "forbid banned includes code"])
+def test_a_number_that_is_read_as_text_does_not_escape_a_ban(ban, code):
+    contract = Contract(f'require code matches "[0-9]+"\n{ban}', inputs=["code"])
+    given = {"banned": ["02134"]} if "banned" in ban else {}
+    assert not invariant.verify_sync(contract, {"code": code}, given=given).converged
+    assert invariant.verify_sync(contract, {"code": 2135}, given=given).converged
+
+
+def test_numerals_that_are_known_to_be_different_texts_stay_apart():
+    assert invariant.verify_sync('forbid version is "3.1"', {"version": "3.10"}).converged
+    both = 'require code is "007"\nforbid code is "7"'
+    assert invariant.verify_sync(both, {"code": "007"}).converged
+    contract = Contract("forbid new is equal to old", inputs={"new": "text"})
+    assert invariant.verify_sync(contract, {"new": "3.10"}, given={"old": "3.1"}).converged

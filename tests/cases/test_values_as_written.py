@@ -181,7 +181,7 @@ def test_a_file_of_values_keeps_its_digits(cli, tmp_path):
     [
         ("3.10", 3.1, None),
         ("3.10", "3.10", True),
-        ("3.10", "3.1", False),
+        ("3.10", "3.1", None),
         ("007", 7, None),
         ("007", 8, False),
         ("7", 7, True),

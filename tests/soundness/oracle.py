@@ -395,6 +395,10 @@ def same(one, other, scope, reading, place=None):
     pair = {plain(one, scope), plain(other, scope)}
     if len(pair) == 1:
         return True
+    with suppress(Unusable):
+        # The only decimals that are generated as text are those of inputs of `either` kind.
+        if number(one.meant) == number(other.meant):
+            return scope.loosens(reading, str(number(one.meant)))
     applies = scope.switches.applies
     if len({spelling.loosely(text, digits_count=False) for text in pair}) > 1:
         return False

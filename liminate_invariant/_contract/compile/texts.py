@@ -3,7 +3,7 @@
 import string
 from typing import NamedTuple
 
-from ..._support.text import loose_form, same_form
+from ..._support.text import near_form, same_form
 from .inference import Trait, ValueType
 
 
@@ -29,16 +29,18 @@ class WrittenTexts:
         for text in _texts_met(typ):
             if text not in self._texts:
                 self._texts.add(text)
-                loose = loose_form(text)
+                loose = near_form(text)
                 self.loose_forms.add(loose)
                 self.unused_initials -= {loose[:1], loose[:1].upper()}
+                if loose[:1].isdigit():  # As a numeral, it may be spelled with any first digit.
+                    self.unused_initials -= set(string.digits)
 
     def of(self, typ: ValueType) -> Forms:
         """A type's forms are made when first asked for, since most values come near no text."""
         if typ not in self._forms:
             texts = _texts_met(typ)
             same = frozenset(map(same_form, texts))
-            loose = frozenset(map(loose_form, texts))
+            loose = frozenset(map(near_form, texts))
             self._forms[typ] = Forms(same, loose)
         return self._forms[typ]
 

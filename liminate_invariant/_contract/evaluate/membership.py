@@ -9,7 +9,7 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
-from ..._support.text import loose_form
+from ..._support.text import near_form
 from ..compile.phrases import phrase
 from ..compile.scope import Step
 from ..operands import Exact, Text
@@ -95,7 +95,7 @@ def _is_special_text(value: object) -> bool:
 
 def _forms(text: str) -> set[str]:
     """Two texts that can count as equal share one of these."""
-    forms = {text.casefold(), loose_form(text)}
+    forms = {text.casefold(), near_form(text)}
     if type(text) is Text:
         forms.add(text.loose)
     return forms

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from ..._support.text import loose_form, same_form
+from ..._support.text import near_form, same_form
 from ..compile.inference import Trait, ValueType
 from ..compile.program import Program
 from ..operands import Text, TextList
@@ -32,7 +32,7 @@ class Spelling:
         self._trusted = trusted
         self._contested: dict[ValueType, set[str]] = {}
         """By type, the loose forms that are spelled in more than one way."""
-        self._loose: dict[str, str] = {}
+        self._loose: dict[tuple[ValueType, str], str] = {}
         """A walk may compare each of its items with every text of a long list."""
         self.affected: set[str] = set()
         """The inputs that have a text to prepare. Most have none."""
@@ -56,7 +56,7 @@ class Spelling:
                     continue
                 if (value, True) in program.inputs[name].type.texts:
                     continue
-                if loose_form(value) not in written.loose_forms:
+                if near_form(value) not in written.loose_forms:
                     continue
             if value is not None and type(value) is not Invalid:
                 others.append(name)
@@ -88,7 +88,8 @@ class Spelling:
             return set()
         seen = set(written.loose)
         contested = set()
-        for loose in map(loose_form, texts - written.same):
+        for text in texts - written.same:
+            loose = _form(typ, text)
             if loose in seen:
                 contested.add(loose)
             elif meets_values:
@@ -129,11 +130,11 @@ class Spelling:
             return value
         same = same_form(value)
         surveyed = name in self._program.inputs
-        contested = typ in self._contested and loose_form(same) in self._contested[typ]
+        contested = typ in self._contested and _form(typ, same) in self._contested[typ]
         if surveyed and not contested and (same == value or not typ.has(Trait.PATTERNED)):
             return same
         text = Text.of(value, name, partial(self._near, typ))
-        text.path = path
+        text.path, text.loose = path, _form(typ, same)
         if name in self._trusted and None in path:
             lists[path].add(same)
             text.siblings = lists[path]
@@ -142,9 +143,9 @@ class Spelling:
     def _near(self, typ: ValueType, text: Text, other: str) -> bool:
         """Whether two texts that are not the same count as equal in this run."""
         plain = str.__str__(other)
-        if plain not in self._loose:
-            self._loose[plain] = loose_form(plain)
-        if self._loose[plain] != text.loose:
+        if (typ, plain) not in self._loose:
+            self._loose[typ, plain] = _form(typ, plain)
+        if self._loose[typ, plain] != text.loose:
             return False
         pair = frozenset((str.__str__(text), plain))
         if pair <= self._program.written.of(typ).same:
@@ -183,6 +184,11 @@ class Spelling:
 
     def _is_written(self, typ: ValueType, text: str) -> bool:
         return type(text) is not Text and str.__str__(text) in self._program.written.of(typ).same
+
+
+def _form(typ: ValueType, text: str) -> str:
+    """Equal for near misses. A value that the contract never reads as text may be any number."""
+    return near_form(text, decimals=typ.shape == "any")
 
 
 def _place(text: str) -> Hashable:
