@@ -25,7 +25,7 @@ from .._contract import (
 )
 from .._models.values import normalize_key
 from .._support.numbers import exact
-from .evidence import Obligations, Outcome
+from .evidence import Obligations, Treatment
 from .fields import COMPUTED, HOLDS, UNAPPROVED, computed_field, truth_field
 from .positions import Position, bound_position, count_position, member_position, nearest_beyond
 
@@ -35,7 +35,7 @@ _UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
 FieldInvariant = Bound | Membership | Cardinality
 
 
-class Judged(NamedTuple):
+class JudgedValues(NamedTuple):
     """An answer or a call, and what became of it."""
 
     values: Mapping[str, Any]
@@ -59,26 +59,26 @@ class Binding(ABC):
         """The inputs that the claims read."""
         self.hidden = not rules.hidden.isdisjoint(read)
 
-    def sight(self, judged: Judged) -> tuple[Position, Outcome] | None:
+    def sight(self, judged: JudgedValues) -> tuple[Position, Treatment] | None:
         """Where the value falls, and what the claims made of it. None if it cannot be read."""
         position = self._position(judged)
         if position is None:
             return None
         if judged.accepted:
-            return position, Outcome.ACCEPTED
+            return position, Treatment.ACCEPTED
         refusing = [claim for claim in self.claims if claim in judged.refusing]
         if refusing and not position.satisfies and self._refused(refusing, position, judged):
-            return position, Outcome.REFUSED
-        return position, Outcome.UNCLEAR
+            return position, Treatment.REFUSED
+        return position, Treatment.UNCLEAR
 
     @abstractmethod
-    def _position(self, judged: Judged) -> Position | None: ...
+    def _position(self, judged: JudgedValues) -> Position | None: ...
 
     @abstractmethod
-    def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
+    def _refused(self, refusing: list[int], position: Position, judged: JudgedValues) -> bool:
         """Whether a claim failed because of this value, and would fail just past the limit too."""
 
-    def _holds(self, claim: int, judged: Judged) -> bool | None:
+    def _holds(self, claim: int, judged: JudgedValues) -> bool | None:
         """None if the claim cannot be judged on these values."""
         verdict = self._rules.judge(judged.values, [claim], judged.extras)[0]
         if verdict.status in _UNJUDGED:
@@ -89,7 +89,7 @@ class Binding(ABC):
 class TruthBinding(Binding):
     """For a `holds:` invariant, whose value is whether the claim passes."""
 
-    def _position(self, judged: Judged) -> Position | None:
+    def _position(self, judged: JudgedValues) -> Position | None:
         claim = self.claims[0]
         holds = self._holds(claim, judged)
         if holds is None or not isinstance(self.invariant, Membership):
@@ -99,7 +99,7 @@ class TruthBinding(Binding):
             return None
         return member_position(self.invariant.comparison, holds, self.invariant.values)
 
-    def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
+    def _refused(self, refusing: list[int], position: Position, judged: JudgedValues) -> bool:
         return True
 
 
@@ -112,7 +112,7 @@ class ComputedBinding(Binding):
         super().__init__(rules, invariant, [claim for claim, _ in bounds])
         self._bounds = bounds
 
-    def _position(self, judged: Judged) -> Position | None:
+    def _position(self, judged: JudgedValues) -> Position | None:
         claim, bound = self._bounds[0]
         if isinstance(self.invariant, Membership) or self._holds(claim, judged) is None:
             return None
@@ -123,7 +123,7 @@ class ComputedBinding(Binding):
             return count_position(int(value), self.invariant.value)
         return bound_position(self.invariant.comparison, value, exact(self.invariant.value))
 
-    def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
+    def _refused(self, refusing: list[int], position: Position, judged: JudgedValues) -> bool:
         assert not isinstance(self.invariant, Membership)
         limit = self.invariant.value
         if isinstance(self.invariant, Cardinality):
@@ -155,13 +155,13 @@ class InputBinding(Binding):
         self.name = name
         self.inputs = [name]
 
-    def _position(self, judged: Judged) -> Position | None:
+    def _position(self, judged: JudgedValues) -> Position | None:
         given = judged.values.get(self.name)
         if given is None or isinstance(given, Invalid):
             return None
         return self.position(given)
 
-    def _refused(self, refusing: list[int], position: Position, judged: Judged) -> bool:
+    def _refused(self, refusing: list[int], position: Position, judged: JudgedValues) -> bool:
         values = judged.values
         extras = judged.extras
         if not any(self._fails_for_it(claim, values, extras) for claim in refusing):

@@ -11,7 +11,7 @@ from .._guards.arguments import BadArgument, amount_of, shown
 from .._guards.ledger import ZERO
 from .._guards.limits import Cap, terms_of
 from .._guards.rules import ToolRule
-from .._guards.state import Ended
+from .._guards.state import EndedCall
 from .._models.effect_notes import is_only_watched, mode_of
 from .._models.effects import Call
 from .._models.evidence import Findings
@@ -19,14 +19,14 @@ from .._models.exchange import claimless_failure
 from .._models.values import normalize_key
 from .._support.clock import utc_today
 from .._support.numbers import exact
-from .bindings import Judged, bind_invariants
+from .bindings import JudgedValues, bind_invariants
 from .effect_rules import DEMANDS, EffectRule, claim_on, is_floor
-from .evidence import Obligations, Outcome, condition_of
+from .evidence import Obligations, Treatment, condition_of
 from .fields import is_from_rules
 from .positions import Position, bound_position, count_position
 
 
-def call_findings(obligations: Obligations, ended: Ended, witness: str) -> Findings:
+def call_findings(obligations: Obligations, ended: EndedCall, witness: str) -> Findings:
     """What one call shows, now that it has been blocked or has ended."""
     call = ended.call
     findings = Findings()
@@ -39,26 +39,26 @@ def call_findings(obligations: Obligations, ended: Ended, witness: str) -> Findi
         # The condition of a call that is out of order shows only at the end.
         if found is None or (isinstance(invariant, Order) and not found.satisfies):
             continue
-        outcome = _outcome(invariant, ended)
-        obligations.observe(findings, invariant, found, outcome, ended.mode, witness)
+        treatment = _treatment(invariant, ended)
+        obligations.observe(findings, invariant, found, treatment, ended.mode, witness)
     return findings
 
 
-def _outcome(invariant: Invariant, ended: Ended) -> Outcome:
+def _treatment(invariant: Invariant, ended: EndedCall) -> Treatment:
     if ended.call.outcome == "succeeded":
-        return Outcome.ACCEPTED
+        return Treatment.ACCEPTED
     if ended.call.outcome == "blocked" or not isinstance(invariant, Bound):
-        return Outcome.REFUSED
+        return Treatment.REFUSED
     # The tool itself cannot be asked about a value nearer to the threshold, but its guard can.
     before, amount = _amounts(invariant, ended)
     if abs(before + amount - exact(invariant.value)) <= 1:
-        return Outcome.REFUSED
+        return Treatment.REFUSED
     if before or not isinstance(ended.rule, EffectRule):
-        return Outcome.UNCLEAR
+        return Treatment.UNCLEAR
     below = ended.rule.enforced_below
     if below and _refuses_nearest(below, invariant, ended.call):
-        return Outcome.REFUSED
-    return Outcome.UNCLEAR
+        return Treatment.REFUSED
+    return Treatment.UNCLEAR
 
 
 def _refuses_nearest(rule: ToolRule, bound: Bound, call: Call) -> bool:
@@ -74,13 +74,13 @@ def _refuses_nearest(rule: ToolRule, bound: Bound, call: Call) -> bool:
         return False
     rules, values, extras = rule.read(call.arguments, {}, utc_today())
     for binding in bind_invariants(rules, [bound]):
-        sighting = binding.sight(Judged(values, extras, False, binding.claims))
-        if sighting is not None and sighting[1] is Outcome.REFUSED:
+        sighting = binding.sight(JudgedValues(values, extras, False, binding.claims))
+        if sighting is not None and sighting[1] is Treatment.REFUSED:
             return True
     return False
 
 
-def _cap_for(invariant: Invariant, ended: Ended) -> Cap | None:
+def _cap_for(invariant: Invariant, ended: EndedCall) -> Cap | None:
     """The call's cap under the limit that was made from this invariant, if there is one."""
     for cap in ended.caps:
         if str(cap.limit) == invariant.id:
@@ -88,7 +88,7 @@ def _cap_for(invariant: Invariant, ended: Ended) -> Cap | None:
     return None
 
 
-def _amounts(bound: Bound, ended: Ended) -> tuple[Fraction, Fraction]:
+def _amounts(bound: Bound, ended: EndedCall) -> tuple[Fraction, Fraction]:
     """The total before the call, and what the call adds to it."""
     cap = _cap_for(bound, ended)
     if cap:
@@ -96,7 +96,7 @@ def _amounts(bound: Bound, ended: Ended) -> tuple[Fraction, Fraction]:
     return ZERO, amount_of(ended.call.arguments, bound.field)
 
 
-def _position(invariant: Invariant, ended: Ended) -> Position | None:
+def _position(invariant: Invariant, ended: EndedCall) -> Position | None:
     if isinstance(invariant, Order):
         for meter, total in ended.totals.items():
             if meter.key[0] == invariant.before and not total:

@@ -36,14 +36,14 @@ _MAX_CALLS = 200
 _MAX_VALUES = 100
 
 
-class Step(NamedTuple):
+class PlannedCall(NamedTuple):
     tool: str
     values: dict[str, Any]
     """The arguments and the facts."""
 
 
 class Case(NamedTuple):
-    steps: list[Step]
+    steps: list[PlannedCall]
     at: int
     """The step that is to be allowed or refused. Those before it prepare for it."""
     condition: str
@@ -167,7 +167,7 @@ class Cases:
         if self._answers:
             raise NoCase("only a guard sees the order of calls")
         values = self._values(order.after, {})
-        call = Step(order.after, nested(values))
+        call = PlannedCall(order.after, nested(values))
         earlier = self._earlier(order.after, values, ())
         if all(step.tool != order.before for step in earlier):
             earlier += self._prepared(order.before, {}, ())
@@ -188,15 +188,15 @@ class Cases:
         condition = condition_of(self._invariant, position)
         assert condition is not None
         effect = self._invariant.effect
-        steps: list[Step] = []
+        steps: list[PlannedCall] = []
         for values in calls:
             if not self._answers:
                 earlier = self._earlier(effect, values, ())
                 steps += [step for step in earlier if step not in steps]
-            steps.append(Step(effect, nested(values)))
+            steps.append(PlannedCall(effect, nested(values)))
         return Case(steps, len(steps) - 1, condition, not position.satisfies)
 
-    def _earlier(self, tool: str, values: Values, waiting: tuple[str, ...]) -> list[Step]:
+    def _earlier(self, tool: str, values: Values, waiting: tuple[str, ...]) -> list[PlannedCall]:
         """The calls that a tool's `after` wants."""
         if tool in waiting:
             raise NoCase(f"{tool} waits for itself")
@@ -205,15 +205,15 @@ class Cases:
             wanted[before] = {}
             if name:
                 wanted[before] = {path_of(name): values[path_of(name)]}
-        steps: list[Step] = []
+        steps: list[PlannedCall] = []
         for before, same in wanted.items():
             prepared = self._prepared(before, same, (*waiting, tool))
             steps += [step for step in prepared if step not in steps]
         return steps
 
-    def _prepared(self, tool: str, fixed: Values, waiting: tuple[str, ...]) -> list[Step]:
+    def _prepared(self, tool: str, fixed: Values, waiting: tuple[str, ...]) -> list[PlannedCall]:
         values = self._values(tool, fixed)
-        return [*self._earlier(tool, values, waiting), Step(tool, nested(values))]
+        return [*self._earlier(tool, values, waiting), PlannedCall(tool, nested(values))]
 
     def _values(self, tool: str, fixed: Values) -> Values:
         """The fixed values, and others on which the contract holds, or would without those."""

@@ -9,7 +9,7 @@ from .._core.state import State
 from .._models.evidence import Findings
 from .._models.values import normalize_key
 from .._models.verdicts import ClaimState
-from .bindings import Binding, InputBinding, Judged, bindings
+from .bindings import Binding, InputBinding, JudgedValues, bindings
 from .evidence import Obligations, witness_id
 from .fields import is_from_guard
 
@@ -71,7 +71,7 @@ def _mode(binding: Binding, rules: Rules, state: State) -> str | None:
 
 def _judged(
     binding: Binding, values: dict[str, Any], rules: Rules, state: State, evaluator: ClaimEvaluator
-) -> Iterator[Judged]:
+) -> Iterator[JudgedValues]:
     """Each set of values on which the binding's claims have come to a steady verdict."""
     progress = {index: state.progress[index] for index in binding.claims}
     if any(claim.state not in _STABLE for claim in progress.values()):
@@ -84,7 +84,7 @@ def _judged(
         for index, claim in progress.items():
             if index < own and claim.state is ClaimState.STABLE_FAIL:
                 refusing.append(index)
-    judged = Judged(values, evaluator.extras, accepted, refusing)
+    judged = JudgedValues(values, evaluator.extras, accepted, refusing)
     if not isinstance(binding, InputBinding):
         # The probes' last samples need not be ones that were judged together.
         if not accepted or not rules.failures(values, binding.claims, evaluator.extras):

@@ -56,7 +56,7 @@ class InvariantLimit(Limit):
         return LimitTerms(most, demand, must_stay_below=comparison == "<", takes_negative=True)
 
 
-class Claim(NamedTuple):
+class NumberTest(NamedTuple):
     """What an invariant asks of one call: that a number compares so with a bound.
 
     An invariant's field and values may be any text, which a contract could not spell. So the
@@ -79,7 +79,7 @@ def _comparing(comparison: str) -> ToolRule:
     return make_rule("effect", contract, None, (), None, None, parameters=("value", "bound"))
 
 
-def claim_on(invariant: Invariant, arguments: Arguments) -> Claim | None:
+def claim_on(invariant: Invariant, arguments: Arguments) -> NumberTest | None:
     """What the invariant demands of one call. None if it is only about several calls together.
 
     Raises `BadArgument` if the invariant's field is missing or unusable.
@@ -92,7 +92,7 @@ def claim_on(invariant: Invariant, arguments: Arguments) -> Claim | None:
         if invariant.scope == "cumulative":
             return None
         complaint = f"{field} is {amount}, but must be {DEMANDS[comparison]} {bound}"
-        return Claim(look_up(arguments, field), comparison, bound, complaint)
+        return NumberTest(look_up(arguments, field), comparison, bound, complaint)
     if isinstance(invariant, Membership):
         value = _member(arguments, invariant.field, invariant.values)
         matches = sum(same(value, member) for member in invariant.values)
@@ -102,7 +102,7 @@ def claim_on(invariant: Invariant, arguments: Arguments) -> Claim | None:
             comparison, must = "<=", "must not"
         listed = json.dumps(invariant.values, ensure_ascii=False)[:300]
         complaint = f"{invariant.field} is {_quoted(value)}, but {must} be one of {listed}"
-        return Claim(matches, comparison, 0, complaint)
+        return NumberTest(matches, comparison, 0, complaint)
     if isinstance(invariant, Cardinality):
         try:
             count = _length(arguments, invariant.field)
@@ -111,7 +111,7 @@ def claim_on(invariant: Invariant, arguments: Arguments) -> Claim | None:
                 raise
             return None
         complaint = f"{invariant.field} has {count} items, but may have at most {invariant.value}"
-        return Claim(count, "<=", invariant.value, complaint)
+        return NumberTest(count, "<=", invariant.value, complaint)
     return None
 
 

@@ -17,7 +17,7 @@ from .._guards.once import ANY_TOOL, LOST
 from .._guards.rules import NEEDS_FAILED_IF
 from .._guards.runs import RunGuard
 from .._guards.sessions import PLACES, RunCalls, call_mode, setting
-from .._guards.state import Ended, GuardState
+from .._guards.state import EndedCall, GuardState
 from .._guards.tools import state_of
 from .._models.effect_notes import effect_notes, unlisted_note
 from .._models.effects import Call
@@ -126,7 +126,7 @@ class EffectGuard(Guard):
             self._keep(findings)
             unmet += findings.failures
 
-    def _hear(self, ended: Ended) -> None:
+    def _hear(self, ended: EndedCall) -> None:
         call = ended.call
         witness = call.run_id or f"session/call:{call.id}"
         if call.cycle:

@@ -24,7 +24,7 @@ ObligationKey = tuple[str, str, str]
 """An obligation: its invariant's id, its mode and its condition."""
 
 
-class Outcome(Enum):
+class Treatment(Enum):
     """What the rules made of a value."""
 
     ACCEPTED = auto()
@@ -142,17 +142,19 @@ class Obligations:
         findings: Findings,
         invariant: Invariant,
         position: Position,
-        outcome: Outcome,
+        treatment: Treatment,
         mode: str,
         witness: str,
     ) -> None:
         """Add what one answer or call shows of an invariant, if it shows anything."""
         # A value that obeys and is refused all the same shows nothing about this invariant.
-        if outcome is Outcome.UNCLEAR or (outcome is Outcome.REFUSED and position.satisfies):
+        if treatment is Treatment.UNCLEAR or (
+            treatment is Treatment.REFUSED and position.satisfies
+        ):
             return
         condition = condition_of(invariant, position)
         if condition is not None:
-            passed = position.satisfies or outcome is Outcome.REFUSED
+            passed = position.satisfies or treatment is Treatment.REFUSED
             self.note(findings, (invariant.id, mode, condition), passed=passed, witness=witness)
 
     def note(self, findings: Findings, key: ObligationKey, *, passed: bool, witness: str) -> None:

@@ -8,21 +8,21 @@ from .._contract import Claim, Rules
 from .._guards.guard import Guard
 from .._guards.limits import Cap, Limit
 from .._guards.rules import ToolRule
-from .._guards.state import Ended
+from .._guards.state import EndedCall
 from .._guards.tools import state_of
 from .._models.evidence import Findings
 from .._models.result import SkippedRule
 from .._support.clock import utc_today
-from .bindings import Judged, bindings
+from .bindings import JudgedValues, bindings
 from .derive import DerivedGuard
-from .evidence import Obligations, Outcome, guard_judge, guard_witness
+from .evidence import Obligations, Treatment, guard_judge, guard_witness
 from .fields import is_from_guard
 from .left_out import skipped
 from .positions import Position, bound_position, count_position
 
 HIDDEN = "it reads a hidden value"
 
-_Sighting = tuple[Invariant, Position, Outcome]
+_Sighting = tuple[Invariant, Position, Treatment]
 
 
 class GuardEvidence:
@@ -43,7 +43,7 @@ class GuardEvidence:
         rules = state_of(guard).rules
         self.judges = {tool: guard_judge(rule.digest) for tool, rule in rules.items()}
 
-    def __call__(self, ended: Ended) -> None:
+    def __call__(self, ended: EndedCall) -> None:
         made = ended.call
         rule = ended.rule
         if made.outcome == "unknown" or made.tool not in self.judges:
@@ -64,20 +64,20 @@ class GuardEvidence:
             self._obligations.observe(findings, *sighting, ended.mode, witness)
         self._keep(findings)
 
-    def _own(self, name: str, ended: Ended) -> Invariant | None:
+    def _own(self, name: str, ended: EndedCall) -> Invariant | None:
         invariant = self._obligations.by_id.get(name)
         if invariant and invariant.effect == ended.call.tool:
             return invariant
         return None
 
-    def _of_orders(self, ended: Ended) -> Iterator[_Sighting]:
+    def _of_orders(self, ended: EndedCall) -> Iterator[_Sighting]:
         for name, text in self._derived.orders.items():
             invariant = self._own(name, ended)
             if invariant is not None:
                 in_order = all(breach.rule != text for breach in ended.breaches)
-                yield invariant, Position(in_order), _outcome(ended, text, in_order)
+                yield invariant, Position(in_order), _treatment(ended, text, in_order)
 
-    def _of_limits(self, ended: Ended) -> Iterator[_Sighting]:
+    def _of_limits(self, ended: EndedCall) -> Iterator[_Sighting]:
         for name, limit in self._derived.limits.items():
             invariant = self._own(name, ended)
             cap = _cap_under(limit, ended)
@@ -96,9 +96,9 @@ class GuardEvidence:
             else:
                 summed = bool(limit.total) and before > 0
                 position = bound_position("<=", total, cap.most, summed=summed)
-            yield invariant, position, _outcome(ended, str(limit), position.satisfies)
+            yield invariant, position, _treatment(ended, str(limit), position.satisfies)
 
-    def _of_claims(self, ended: Ended, rule: ToolRule) -> Iterator[_Sighting]:
+    def _of_claims(self, ended: EndedCall, rule: ToolRule) -> Iterator[_Sighting]:
         """`rule` is the tool's own, or its `approve_if`."""
         call = ended.call
         is_approval = rule is not ended.rule
@@ -115,7 +115,7 @@ class GuardEvidence:
         may_be_approved = is_approval and not is_held and bool(call.approval or ended.recorded)
         if is_approval:
             refusing = [0] if is_held else []
-        judged = Judged(values, extras, accepted, refusing)
+        judged = JudgedValues(values, extras, accepted, refusing)
         sent = {rules.input_for(key) for key in call.arguments}
         for binding in bindings(rules, self._obligations, is_approval):
             invariant = binding.invariant
@@ -133,12 +133,12 @@ class GuardEvidence:
             sighting = binding.sight(judged)
             if sighting is None:
                 continue
-            position, outcome = sighting
+            position, treatment = sighting
             if position.satisfies or not may_be_approved:
-                yield invariant, position, outcome
+                yield invariant, position, treatment
 
     def _name_hidden(
-        self, ended: Ended, rules: Rules, claims: list[Claim], *, is_approval: bool
+        self, ended: EndedCall, rules: Rules, claims: list[Claim], *, is_approval: bool
     ) -> None:
         for claim in claims:
             if not rules.hidden.isdisjoint(claim.inputs):
@@ -151,18 +151,18 @@ class GuardEvidence:
         return is_total or invariant.id in self._derived.limits
 
 
-def _cap_under(limit: Limit, ended: Ended) -> Cap | None:
+def _cap_under(limit: Limit, ended: EndedCall) -> Cap | None:
     for cap in ended.caps:
         if cap.limit == limit:
             return cap
     return None
 
 
-def _outcome(ended: Ended, rule: str, satisfies: bool) -> Outcome:
+def _treatment(ended: EndedCall, rule: str, satisfies: bool) -> Treatment:
     """For a limit or an order, which refuses exactly what its invariant does."""
     breaches = [breach for breach in ended.breaches if breach.rule == rule]
     if not all(breach.judged for breach in breaches) or not (satisfies or breaches):
-        return Outcome.UNCLEAR
+        return Treatment.UNCLEAR
     if ended.call.outcome == "succeeded":
-        return Outcome.ACCEPTED
-    return Outcome.REFUSED
+        return Treatment.ACCEPTED
+    return Treatment.REFUSED

@@ -13,7 +13,7 @@ _UNKNOWN_TEXT = "unknown"
 """Stands for today's text of the rules when none of the evidence is known to come from it."""
 
 
-class Texts(NamedTuple):
+class CurrentTexts(NamedTuple):
     judges: dict[str, str]
     """By effect, the text of the rules whose evidence counts."""
     doubts: dict[str, str]
@@ -48,7 +48,7 @@ def merged(request: CoverageRequest, more: Sequence[Evidence]) -> CoverageReques
 
 def todays_texts(
     obligations: Obligations, own: Sequence[Evidence], more: Sequence[Evidence]
-) -> Texts:
+) -> CurrentTexts:
     """On each effect, the text of one's own evidence counts, or else the only text in `more`."""
     counting = _judges_by_effect(filter(obligations.counts, own))
     retired = _judges_by_effect(record for record in own if obligations.restored(record) != record)
@@ -57,7 +57,7 @@ def todays_texts(
     old: set[str] = set().union(*retired.values())
     for effect, todays in counting.items():
         old |= offered[effect] - todays
-    texts = Texts({}, {})
+    texts = CurrentTexts({}, {})
     for effect in sorted({*counting, *offered}):
         candidates = counting[effect] or offered[effect] - old
         if len(candidates) > 1:

@@ -28,7 +28,7 @@ _Group = tuple[str, str | None]
 """A session's requests that have one key or, with None, all of them."""
 
 
-class Request(NamedTuple):
+class ApprovalRequest(NamedTuple):
     """An approval as it is kept."""
 
     approval: Approval
@@ -43,17 +43,17 @@ class RequestTable(Protocol):
 
     def now(self) -> float: ...
 
-    def add(self, request: Request) -> None: ...
+    def add(self, request: ApprovalRequest) -> None: ...
 
-    def get(self, approval_id: str) -> Request | None: ...
+    def get(self, approval_id: str) -> ApprovalRequest | None: ...
 
     def swap(self, old: Approval, new: Approval) -> bool:
         """Replace an approval, provided that its status is still that of `old`."""
 
-    def unexpired(self, session: str | None) -> list[Request]:
+    def unexpired(self, session: str | None) -> list[ApprovalRequest]:
         """Those of the session, or of all sessions, that are not used. The oldest comes first."""
 
-    def alike(self, session: str, key: str) -> list[Request]:
+    def alike(self, session: str, key: str) -> list[ApprovalRequest]:
         """Those of `unexpired` that have this key."""
 
 
@@ -84,7 +84,7 @@ class Approvals:
             run_id=call.run_id,
             expires_at=self._after(lasts),
         )
-        self._table.add(Request(approval, key, _without_secrets(memory)))
+        self._table.add(ApprovalRequest(approval, key, _without_secrets(memory)))
         return approval
 
     def take(self, approval: Approval) -> Approval | None:
@@ -103,7 +103,7 @@ class Approvals:
         """Undo `take`, for a call that is not made after all."""
         self._table.swap(_with_status(approval, "used"), approval)
 
-    def open_in(self, session: str | None) -> list[Request]:
+    def open_in(self, session: str | None) -> list[ApprovalRequest]:
         return self._table.unexpired(session)
 
     def has(self, approval_id: str) -> bool:
@@ -162,19 +162,19 @@ class MemoryRequests:
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self.now = clock
         self._lock = threading.Lock()
-        self._requests: OrderedDict[str, Request] = OrderedDict()
+        self._requests: OrderedDict[str, ApprovalRequest] = OrderedDict()
         """The oldest comes first, and so does the first to expire."""
         self._groups: dict[_Group, list[str]] = {}
         """The ids of each group's requests, oldest first."""
 
-    def add(self, request: Request) -> None:
+    def add(self, request: ApprovalRequest) -> None:
         with self._lock:
             self._forget_expired()
             self._requests[request.approval.id] = request
             for group in _groups_of(request):
                 self._groups.setdefault(group, []).append(request.approval.id)
 
-    def get(self, approval_id: str) -> Request | None:
+    def get(self, approval_id: str) -> ApprovalRequest | None:
         return self._requests.get(approval_id)
 
     def swap(self, old: Approval, new: Approval) -> bool:
@@ -185,15 +185,15 @@ class MemoryRequests:
             self._requests[old.id] = request._replace(approval=new)
             return True
 
-    def unexpired(self, session: str | None) -> list[Request]:
+    def unexpired(self, session: str | None) -> list[ApprovalRequest]:
         if session is None:
             return self._open(None)
         return self._open((session, None))
 
-    def alike(self, session: str, key: str) -> list[Request]:
+    def alike(self, session: str, key: str) -> list[ApprovalRequest]:
         return self._open((session, key))
 
-    def _open(self, group: _Group | None) -> list[Request]:
+    def _open(self, group: _Group | None) -> list[ApprovalRequest]:
         with self._lock:
             ids = self._requests if group is None else self._groups.get(group, ())
             requests = [self._requests[approval_id] for approval_id in ids]
@@ -213,6 +213,6 @@ class MemoryRequests:
                     del self._groups[group]
 
 
-def _groups_of(request: Request) -> list[_Group]:
+def _groups_of(request: ApprovalRequest) -> list[_Group]:
     session = request.approval.session
     return [(session, None), (session, request.key)]

@@ -28,7 +28,7 @@ from .ledger import Meter, Totals
 from .prose import CallIndex, findings
 from .recordings import (
     Conversation,
-    Recorded,
+    RecordedCall,
     parsed,
     read_conversation,
     stands_for_an_exception,
@@ -36,7 +36,7 @@ from .recordings import (
 )
 from .rules import Decision, ToolRule, earnings, unjudged
 from .runs import says_of
-from .state import Ended
+from .state import EndedCall
 from .tools import state_of
 
 _SESSION = "audit"
@@ -101,10 +101,10 @@ async def audit(
 
 
 @dataclass(slots=True)
-class Replayed:
+class AuditedCall:
     """A recorded call, and the decision on it."""
 
-    recorded: Recorded
+    recorded: RecordedCall
     call: Call
     rule: ToolRule | None
     """None if the guard has nothing to judge it by."""
@@ -113,15 +113,15 @@ class Replayed:
     breaches: list[Breach] = field(default_factory=list)
 
 
-class Audited(NamedTuple):
+class AuditedConversation(NamedTuple):
     """One conversation."""
 
     report: AuditReport
-    calls: list[Replayed]
+    calls: list[AuditedCall]
 
 
 def _report_of(
-    replayed: list[Replayed], replies: list[ReplyFinding], has_says: bool, own_mask: Mask | None
+    replayed: list[AuditedCall], replies: list[ReplyFinding], has_says: bool, own_mask: Mask | None
 ) -> AuditReport:
     secrets = ValueMask()
     if replies or any(one.breaches for one in replayed):
@@ -187,7 +187,7 @@ class Auditor:
         self._totals: Any = Counter()
         self._unsure: Any = Counter()
         """The part of each total that comes from calls that a run may only have replayed."""
-        self._allowed: dict[str, list[Replayed]] = defaultdict(list)
+        self._allowed: dict[str, list[AuditedCall]] = defaultdict(list)
         """By signature, the present conversation's calls whose results a run could replay."""
         self._repeats: Counter[tuple[int, str]] = Counter()
         """By turn and signature, how many of those have been repeated."""
@@ -198,7 +198,7 @@ class Auditor:
         self._doubts: dict[Meter, str] = {}
         """By the meter of an `after`, why the call that would satisfy it has an unknown outcome."""
 
-    async def replay(self, messages: Iterable[Any]) -> Audited:
+    async def replay(self, messages: Iterable[Any]) -> AuditedConversation:
         conversation = read_conversation(messages)
         replayed = [self._restored(recorded) for recorded in conversation.calls]
         # All lookups come first, so that a name is known for a fact even before it is first given.
@@ -223,9 +223,11 @@ class Auditor:
                 del self._unsure[meter]
         replies = self._unbacked(conversation, replayed)
         report = _report_of(replayed, replies, bool(self.says), self._guard.mask)
-        return Audited(report, replayed)
+        return AuditedConversation(report, replayed)
 
-    def _unbacked(self, conversation: Conversation, replayed: list[Replayed]) -> list[ReplyFinding]:
+    def _unbacked(
+        self, conversation: Conversation, replayed: list[AuditedCall]
+    ) -> list[ReplyFinding]:
         """Each reply is held to the calls whose results had come by then."""
         made = [one for one in replayed if one.recorded.is_call]
         to_come = deque(sorted(made, key=_when_known))
@@ -238,7 +240,7 @@ class Auditor:
                 found.append(ReplyFinding(index=index, sentence=sentence, message=message))
         return found
 
-    def _restored(self, recorded: Recorded) -> Replayed:
+    def _restored(self, recorded: RecordedCall) -> AuditedCall:
         rule = self._rules.get(recorded.tool) or ToolRule(recorded.tool)
         signature = self._guard.signatures.get(recorded.tool)
         defaults = {}
@@ -258,7 +260,7 @@ class Auditor:
             writable(recorded.tool), arguments, result, outcome, why, id=writable(recorded.id)
         )
         judged_by = rule if rule.texts else None
-        one = Replayed(recorded, made, judged_by)
+        one = AuditedCall(recorded, made, judged_by)
         if recorded.fault and (one.rule or not recorded.tool):
             one.breaches.append(unjudged(*recorded.fault))
         elif recorded.tool not in self._rules:
@@ -269,7 +271,7 @@ class Auditor:
         return one
 
     async def _look_up(
-        self, one: Replayed, lookup: FactsFunction | None, earlier: list[Call]
+        self, one: AuditedCall, lookup: FactsFunction | None, earlier: list[Call]
     ) -> None:
         if one.rule is None or one.recorded.fault:
             return
@@ -285,7 +287,7 @@ class Auditor:
         else:
             one.facts = {}
 
-    def _decide(self, one: Replayed) -> None:
+    def _decide(self, one: AuditedCall) -> None:
         made = one.call
         rule = one.rule or ToolRule(made.tool)
         decision = rule.weigh(made, made.arguments, one.facts or {}, _SESSION)
@@ -300,7 +302,7 @@ class Auditor:
             if may_be_replayed:
                 one.breaches = [_unless_replayed(breach) for breach in one.breaches]
             totals = self._known_totals(decision)
-            ended = Ended(made, rule, one.facts or {}, decision.caps, totals, one.breaches)
+            ended = EndedCall(made, rule, one.facts or {}, decision.caps, totals, one.breaches)
             self._guard.tell(ended._replace(recorded=True))
             one.breaches = [*one.breaches, *self._lacking_approval(one, rule)]
         self._count(one, decision, may_be_replayed=may_be_replayed)
@@ -316,7 +318,7 @@ class Auditor:
                 known[cap.meter] = total
         return known
 
-    def _count(self, one: Replayed, decision: Decision, *, may_be_replayed: bool) -> None:
+    def _count(self, one: AuditedCall, decision: Decision, *, may_be_replayed: bool) -> None:
         """Add a call to the totals by which later calls are judged."""
         made = one.call
         charges = {}
@@ -337,7 +339,7 @@ class Auditor:
         self._totals.update(charges)
         self._charged.update(charges)
 
-    def _lacking_approval(self, one: Replayed, rule: ToolRule) -> list[Breach]:
+    def _lacking_approval(self, one: AuditedCall, rule: ToolRule) -> list[Breach]:
         if rule.approval is None or one.call.outcome == "blocked":
             return []
         found = rule.approval.judge(one.call.arguments, one.facts, utc_today(), self._trusted(one))
@@ -346,7 +348,7 @@ class Auditor:
         why = _NO_APPROVALS if found[0].judged else found[0].message
         return [unjudged(rule.approval_text, why)]
 
-    def _may_be_replayed(self, one: Replayed) -> bool:
+    def _may_be_replayed(self, one: AuditedCall) -> bool:
         """Whether an earlier turn has the same call and result. Messages do not show a replay."""
         if one.rule is None or not one.rule.is_effect(is_read=False):
             return False
@@ -362,7 +364,7 @@ class Auditor:
         self._repeats[turn, signature] += 1
         return True
 
-    def _trusted(self, one: Replayed) -> set[str] | None:
+    def _trusted(self, one: AuditedCall) -> set[str] | None:
         """The arguments that cannot be standing in for a fact. None if the tool has no facts."""
         tool = one.call.tool
         lookup = self._lookups.get(tool)
@@ -412,7 +414,7 @@ def _reads_facts(rule: ToolRule) -> bool:
     return bool(rule.contract or rule.facts or rule.approval)
 
 
-def _when_known(one: Replayed) -> int:
+def _when_known(one: AuditedCall) -> int:
     """The index of the message that has the call's result or, if none has, that made the call."""
     return one.recorded.answered or one.recorded.index
 
@@ -444,7 +446,7 @@ def _stem(tool: str) -> str:
 
 
 def _outcome(
-    rule: ToolRule, recorded: Recorded, arguments: dict[str, Any], result: Any, is_awaited: bool
+    rule: ToolRule, recorded: RecordedCall, arguments: dict[str, Any], result: Any, is_awaited: bool
 ) -> tuple[Outcome, str]:
     """How the call ended, and why if that is unknown."""
     content = recorded.content

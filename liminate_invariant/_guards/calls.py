@@ -26,7 +26,7 @@ from .outcomes import is_pause
 from .repeats import find_repeat, is_effect, purpose_of, repeat_below, why_uncountable
 from .rules import ToolRule, earnings, unjudged
 from .sessions import PROBE_PREFIX, call_mode
-from .state import NEEDS_A_STORE, Ended, GuardState, place_of
+from .state import NEEDS_A_STORE, EndedCall, GuardState, place_of
 from .turns import Turns
 
 _ABOVE: ContextVar["GuardAttempt | None"] = ContextVar("invariant_above", default=None)
@@ -47,7 +47,7 @@ class GuardAttempt:
     """The future or coroutine that the tool returned, if it did."""
     _was_replayed_below = False
     _cause: BaseException | None = None
-    _watched: Ended | None = None
+    _watched: EndedCall | None = None
     _approval: Approval | None = None
     """The request or the decision, if the call needs a person."""
     _key_taken: tuple[str, int] | None = None
@@ -180,7 +180,7 @@ class GuardAttempt:
             if self._guard.watchers:
                 mode = call_mode(retrying=made.cycle > 1)
                 run = self._place.runs[-1] if self._place.runs else None
-                self._watched = Ended(
+                self._watched = EndedCall(
                     made, rule, facts, decision.caps, totals, breaches, mode, run=run
                 )
         if breaches or self._place.runs or self._guard.on_event or is_listening() or is_recording():

@@ -3,12 +3,12 @@
 from .._models.approvals import Approval
 from .._models.effects import Breach, Call
 from .approvals import refusal_of
-from .ledger import Entry
+from .ledger import LedgerEntry
 from .rules import ToolRule
 from .sessions import Place
 
 
-def ask_for(call: Call, entry: Entry, rule: ToolRule, place: Place, lasts: float) -> Approval:
+def ask_for(call: Call, entry: LedgerEntry, rule: ToolRule, place: Place, lasts: float) -> Approval:
     """Ask about a call that has met every other rule. It stays on the ledger only if approved."""
     approval = None
     try:

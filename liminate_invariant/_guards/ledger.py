@@ -42,7 +42,7 @@ class Respelled(str):
 Totals = Mapping[Meter, Fraction]
 
 
-class Entry(NamedTuple):
+class LedgerEntry(NamedTuple):
     """A call that asks for a place on the ledger."""
 
     id: str
@@ -92,20 +92,24 @@ class Ledger(Protocol):
         """Add to these limits' totals the calls made under other limits. Call before `reserve`."""
 
     def reserve(
-        self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
+        self,
+        entry: LedgerEntry,
+        call: Call,
+        reads: Sequence[Meter],
+        decide: Callable[[Totals], bool],
     ) -> bool:
         """Read the meters and, if `decide` accepts their totals, add the entry, in one step.
 
         `decide` may be asked again, as when a transaction is retried. Its last answer is returned.
         """
 
-    def settle(self, entry: Entry, call: Call) -> None:
+    def settle(self, entry: LedgerEntry, call: Call) -> None:
         """Note how a reserved call ended. It is called at most once for each."""
 
-    def withdraw(self, entry: Entry, call: Call) -> None:
+    def withdraw(self, entry: LedgerEntry, call: Call) -> None:
         """In place of `settle`: take a reserved call off the ledger, as if it had not been made."""
 
-    def restore(self, entry: Entry, call: Call) -> None:
+    def restore(self, entry: LedgerEntry, call: Call) -> None:
         """Count a call of a resumed run, with its outcome, that its session does not list."""
 
     def calls(self, session: str, run_id: str | None = None) -> list[Call]:

@@ -14,7 +14,7 @@ from .._models.errors import CheckpointError
 from .._support.workers import SHARED
 from .approvals import Approvals, MemoryRequests
 from .facts import CallList, CallLog
-from .ledger import ZERO, Entry, Meter, Tally, Totals
+from .ledger import ZERO, LedgerEntry, Meter, Tally, Totals
 
 
 @dataclass(slots=True)
@@ -69,7 +69,11 @@ class MemoryLedger:
         """There is nothing to recount, since this ledger serves one guard with fixed limits."""
 
     def reserve(
-        self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
+        self,
+        entry: LedgerEntry,
+        call: Call,
+        reads: Sequence[Meter],
+        decide: Callable[[Totals], bool],
     ) -> bool:
         with self._lock:
             now = self._catch_up()
@@ -88,7 +92,7 @@ class MemoryLedger:
                     queue.append((now + meter.window, entry.id, meter))
             return True
 
-    def settle(self, entry: Entry, call: Call) -> None:
+    def settle(self, entry: LedgerEntry, call: Call) -> None:
         with self._lock:
             session = None
             if entry.session is not None:
@@ -109,7 +113,7 @@ class MemoryLedger:
                     if is_listed or meter.session is None:
                         self._add(meter, amount)
 
-    def withdraw(self, entry: Entry, call: Call) -> None:
+    def withdraw(self, entry: LedgerEntry, call: Call) -> None:
         with self._lock:
             self.settle(entry, replace(call, outcome="failed"))
             session = self._sessions.get(entry.session or "")
@@ -131,7 +135,7 @@ class MemoryLedger:
                 del self._dropped[hash(session)]
             self._counted[session] = {call.id for call in calls}
 
-    def restore(self, entry: Entry, call: Call) -> None:
+    def restore(self, entry: LedgerEntry, call: Call) -> None:
         with self._lock:
             name = entry.session or ""
             counted = self._counted.get(name, set())

@@ -9,7 +9,7 @@ _MOST_REMEMBERED = 1_024
 _LONGEST_TEXT = 100
 
 
-class Passes:
+class PassCache:
     """A claim's verdict depends only on its inputs. Any thread may use this."""
 
     def __init__(self, rules: Rules) -> None:

@@ -29,10 +29,10 @@ from .._support.digests import short_digest
 from .arguments import Arguments, BadArgument, argument_of, exact, look_up
 from .echoes import without_echoes
 from .facts import FactsFunction
-from .ledger import ONE, Entry, Ledger, Meter, Tally, Totals
+from .ledger import ONE, Ledger, LedgerEntry, Meter, Tally, Totals
 from .limits import Cap, Limit, cap_of, identity, meaning_of, same_thing
 from .outcomes import is_marked_as_error, reports_an_error, text_of
-from .passes import Passes
+from .passes import PassCache
 
 
 class Decision(NamedTuple):
@@ -55,14 +55,14 @@ class Decision(NamedTuple):
                 found.append(excess)
         return found
 
-    def entry(self, call: Call, session: str, earns: Totals) -> Entry:
+    def entry(self, call: Call, session: str, earns: Totals) -> LedgerEntry:
         holds = {}
         for cap in self.caps:
             holds[cap.meter] = cap.amount
-        return Entry(call.id, session, holds, earns)
+        return LedgerEntry(call.id, session, holds, earns)
 
     def reserve(
-        self, ledger: Ledger, entry: Entry, call: Call, *, enforce: bool
+        self, ledger: Ledger, entry: LedgerEntry, call: Call, *, enforce: bool
     ) -> tuple[list[Breach], Totals]:
         """The rules that the call breaks, and the totals before it.
 
@@ -291,7 +291,7 @@ class ToolRule:
         values, extras = _values_of(rules, arguments, facts)
         return rules, values, extras
 
-    def _passes(self, facts: Arguments, today: date) -> Passes:
+    def _passes(self, facts: Arguments, today: date) -> PassCache:
         hidden: tuple[str, ...] = ()
         if facts:
             hidden = tuple(name for name in facts if isinstance(facts[name], Hidden))
@@ -419,12 +419,12 @@ _UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
 
 
 @lru_cache(2)
-def _contracts_on(today: date) -> Callable[..., Passes]:
+def _contracts_on(today: date) -> Callable[..., PassCache]:
     """A cache of bound contracts for one day. Only the caches of two days are kept."""
 
     @lru_cache(1024)
-    def bound(contract: Contract, facts: tuple[str, ...], hidden: tuple[str, ...]) -> Passes:
-        return Passes(bind(contract, (), today, probes_read(contract, facts), hidden))
+    def bound(contract: Contract, facts: tuple[str, ...], hidden: tuple[str, ...]) -> PassCache:
+        return PassCache(bind(contract, (), today, probes_read(contract, facts), hidden))
 
     return bound
 

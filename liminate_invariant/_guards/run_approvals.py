@@ -3,7 +3,7 @@
 from .._models.approvals import Approval, Pause
 from .._models.effects import Call, call_as_stored
 from .._models.exchange import AgentTask
-from .approvals import Approvals, Request
+from .approvals import ApprovalRequest, Approvals
 from .sessions import RunCalls
 
 _MADE_ALREADY = "This call was approved earlier and has been made already. Do not make it again."
@@ -70,9 +70,9 @@ def resuming(task: AgentTask, approval: Approval, memory: object) -> AgentTask:
     return task.model_copy(update={"resuming": approval, "memory": memory})
 
 
-def _still_waiting(requests: list[Request]) -> list[Approval]:
+def _still_waiting(requests: list[ApprovalRequest]) -> list[Approval]:
     return [request.approval for request in requests if request.approval.status == "waiting"]
 
 
-def _is_a_decided_pause(request: Request) -> bool:
+def _is_a_decided_pause(request: ApprovalRequest) -> bool:
     return request.approval.rule is None and request.approval.status != "waiting"

@@ -30,7 +30,7 @@ NEEDS_A_STORE = (
 )
 
 
-class Ended(NamedTuple):
+class EndedCall(NamedTuple):
     """A call that was blocked or settled, with all that it was decided on."""
 
     call: Call
@@ -73,7 +73,7 @@ class GuardState:
     """Names the ways to open a session, in the error for a call that is made outside one."""
     tallies: tuple[Tally, ...] = ()
     """One tally for each tool that has limits."""
-    watchers: tuple[weakref.ref[Callable[[Ended], None]], ...] = ()
+    watchers: tuple[weakref.ref[Callable[[EndedCall], None]], ...] = ()
     stored_ledgers: weakref.WeakKeyDictionary[LedgerStore, Ledger] = field(
         default_factory=weakref.WeakKeyDictionary
     )
@@ -97,7 +97,7 @@ class GuardState:
         """Whether other processes must see its records, so that it uses a run's store if it can."""
         return self.spans_sessions or self.asks_for_approvals
 
-    def tell(self, ended: Ended) -> None:
+    def tell(self, ended: EndedCall) -> None:
         for reference in self.watchers:
             watcher = reference()
             if watcher:
@@ -107,7 +107,7 @@ class GuardState:
         with _LOCK:
             return [self.ledger, *self.stored_ledgers.values()]
 
-    def watch(self, watcher: Callable[[Ended], None]) -> None:
+    def watch(self, watcher: Callable[[EndedCall], None]) -> None:
         """Call `watcher` as each call ends, live or in an audit. It is held only weakly."""
         with _LOCK:
             alive = [reference for reference in self.watchers if reference()]

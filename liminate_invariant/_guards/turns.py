@@ -13,12 +13,12 @@ from .._support.calls import from_any_thread
 _PATIENCE = 30.0
 """Seconds. One tool that hangs must not hold up other sessions for ever."""
 _LOCK = threading.Lock()
-_QUEUES: dict[Hashable, list["Turn"]] = {}
+_QUEUES: dict[Hashable, list["QueuedTurn"]] = {}
 """It holds nothing for a key that nobody is using."""
-_HELD: ContextVar[tuple["Turn", ...]] = ContextVar("invariant_turns", default=())
+_HELD: ContextVar[tuple["QueuedTurn", ...]] = ContextVar("invariant_turns", default=())
 
 
-class Turn:
+class QueuedTurn:
     """One caller's place in the queue of a key, for `with` or `async with`.
 
     Entering gives False, without the turn, where waiting for it could never end.
@@ -33,7 +33,7 @@ class Turn:
         self._is_shared = is_shared
         self.thread = threading.get_ident()
         self.token: Any = None
-        self._ahead: Turn | None = None
+        self._ahead: QueuedTurn | None = None
 
     def __enter__(self) -> bool:
         ready = None
@@ -128,13 +128,13 @@ class Turns:
         # A tool that calls another on the same thing has the turn for both.
         self.keys: list[Any] = [own, *(thing for thing in things if thing not in held)]
         self._nested = bool(held)
-        self._turns: list[Turn] = []
+        self._turns: list[QueuedTurn] = []
 
-    def _next(self, key: Hashable) -> Turn:
+    def _next(self, key: Hashable) -> QueuedTurn:
         # Turns are taken in one order. A nested call has broken that order, so it may not wait.
         is_thing = bool(self._turns)
         may_wait = not (self._nested and is_thing)
-        turn = Turn(key, may_wait=may_wait, is_shared=is_thing)
+        turn = QueuedTurn(key, may_wait=may_wait, is_shared=is_thing)
         self._turns.append(turn)
         return turn
 

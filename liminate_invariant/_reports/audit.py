@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._guards.audit import Audited
+from .._guards.audit import AuditedConversation
 from .._models.audits import AuditFinding, ReplyFinding
 from .._support.text import clip, count, inert_line, one_line
 from .document import Document, Headline, JUnitCase, Note, Section, Tone, non_empty
@@ -70,7 +70,7 @@ class AuditSum:
         self.replies: list[tuple[Place, ReplyFinding]] = []
         self.unread: list[tuple[Place, str]] = []
 
-    def add(self, place: Place, audited: Audited) -> None:
+    def add(self, place: Place, audited: AuditedConversation) -> None:
         report = audited.report
         self.conversations += 1
         self.flagged += bool(report.violations)

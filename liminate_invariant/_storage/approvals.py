@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from .._guards.approvals import Request, expiry
+from .._guards.approvals import ApprovalRequest, expiry
 from .._models.approvals import Approval
 from .database import Database
 from .schema import approvals
@@ -18,7 +18,7 @@ class StoredRequests:
     def now(self) -> float:
         return self._database.time()
 
-    def add(self, request: Request) -> None:
+    def add(self, request: ApprovalRequest) -> None:
         approval = request.approval
         new = approvals.insert().values(
             id=approval.id,
@@ -31,7 +31,7 @@ class StoredRequests:
         )
         self._database.write(lambda connection: connection.execute(new))
 
-    def get(self, approval_id: str) -> Request | None:
+    def get(self, approval_id: str) -> ApprovalRequest | None:
         rows = self._database.read(sa.select(approvals).where(approvals.c.id == approval_id))
         return _request(rows[0]) if rows else None
 
@@ -42,19 +42,21 @@ class StoredRequests:
         update = update.values(status=new.status, record=new.model_dump_json())
         return bool(self._database.write(lambda connection: connection.execute(update).rowcount))
 
-    def unexpired(self, session: str | None) -> list[Request]:
+    def unexpired(self, session: str | None) -> list[ApprovalRequest]:
         if session is None:
             return self._open()
         return self._open(approvals.c.session == json.dumps(session))
 
-    def alike(self, session: str, key: str) -> list[Request]:
+    def alike(self, session: str, key: str) -> list[ApprovalRequest]:
         return self._open(approvals.c.session == json.dumps(session), approvals.c.key == key)
 
-    def _open(self, *wanted: sa.ColumnElement[bool]) -> list[Request]:
+    def _open(self, *wanted: sa.ColumnElement[bool]) -> list[ApprovalRequest]:
         query = sa.select(approvals).where(*wanted).order_by(approvals.c.number)
         query = query.where(approvals.c.status != "used", approvals.c.ends > self._database.now)
         return list(map(_request, self._database.read(query)))
 
 
-def _request(row: sa.Row[Any]) -> Request:
-    return Request(Approval.model_validate_json(row.record), row.key, json.loads(row.memory))
+def _request(row: sa.Row[Any]) -> ApprovalRequest:
+    return ApprovalRequest(
+        Approval.model_validate_json(row.record), row.key, json.loads(row.memory)
+    )

@@ -20,7 +20,7 @@ from sqlalchemy import bindparam as given
 
 from .._guards.approvals import Approvals
 from .._guards.facts import CallList, CallLog
-from .._guards.ledger import ZERO, Entry, Meter, Tally, Totals
+from .._guards.ledger import ZERO, LedgerEntry, Meter, Tally, Totals
 from .._models.effects import Call, Outcome, StoredCall, call_as_stored
 from .._models.store_errors import StoreError
 from .._models.values import is_masked
@@ -90,7 +90,11 @@ class StoredLedger:
         self._tallies = {tally.tool: tally.id for tally in tallies}
 
     def reserve(
-        self, entry: Entry, call: Call, reads: Sequence[Meter], decide: Callable[[Totals], bool]
+        self,
+        entry: LedgerEntry,
+        call: Call,
+        reads: Sequence[Meter],
+        decide: Callable[[Totals], bool],
     ) -> bool:
         def work(connection: sa.Connection) -> str:
             check_fence(self._database, connection, call.run_id)
@@ -115,7 +119,7 @@ class StoredLedger:
             self._sessions.remember(entry.session, life, began)
         return True
 
-    def settle(self, entry: Entry, call: Call) -> None:
+    def settle(self, entry: LedgerEntry, call: Call) -> None:
         text, hides = self._record(entry, call)
         ending = {"call": entry.id, "became": call.outcome, "text": text, "hides": hides}
         moves_totals = call.outcome == "failed" or (call.outcome == "succeeded" and entry.earns)
@@ -130,7 +134,7 @@ class StoredLedger:
 
         self._database.write(work, durable=False)
 
-    def withdraw(self, entry: Entry, call: Call) -> None:
+    def withdraw(self, entry: LedgerEntry, call: Call) -> None:
         def work(connection: sa.Connection) -> None:
             if row := connection.execute(_LOCK, {"call": entry.id}).first():
                 _move_totals(connection, self._meters, row, "failed")
@@ -145,7 +149,7 @@ class StoredLedger:
     def reopen(self, session: str, calls: Collection[Call]) -> None:
         """No checkpoint is refused, since the stored totals also count any calls made after it."""
 
-    def restore(self, entry: Entry, call: Call) -> None:
+    def restore(self, entry: LedgerEntry, call: Call) -> None:
         def work(connection: sa.Connection) -> None:
             life = self._life(connection, entry)
             charges, outcome = self._charges(entry, life), call.outcome
@@ -222,7 +226,7 @@ class StoredLedger:
     def turn(self, keys: Sequence[tuple[str, ...]]) -> Turns:
         return Turns(self._database, [digest(*key) for key in keys])
 
-    def _life(self, connection: sa.Connection, entry: Entry) -> str:
+    def _life(self, connection: sa.Connection, entry: LedgerEntry) -> str:
         if entry.session is None:
             return ""
         return self._sessions.use(connection, entry.session)
@@ -231,7 +235,7 @@ class StoredLedger:
         return Row.of(meter, life if meter.lapses else None)
 
     def _homes(
-        self, connection: sa.Connection, entry: Entry, reads: Sequence[Meter], life: str
+        self, connection: sa.Connection, entry: LedgerEntry, reads: Sequence[Meter], life: str
     ) -> dict[Meter, list[Row]]:
         """For each meter, the rows whose totals add up to its own."""
         homes = {meter: [self._row(meter, life)] for meter in reads}
@@ -242,7 +246,7 @@ class StoredLedger:
                 homes[former[row]].append(row)
         return homes
 
-    def _charges(self, entry: Entry, life: str) -> list[Charge]:
+    def _charges(self, entry: LedgerEntry, life: str) -> list[Charge]:
         return [
             Charge(self._row(meter, life), amount, earned)
             for amounts, earned in ((entry.holds, False), (entry.earns, True))
@@ -250,7 +254,12 @@ class StoredLedger:
         ]
 
     def _add(
-        self, connection: sa.Connection, entry: Entry, call: Call, life: str, charges: list[Charge]
+        self,
+        connection: sa.Connection,
+        entry: LedgerEntry,
+        call: Call,
+        life: str,
+        charges: list[Charge],
     ) -> float:
         record, hidden = self._record(entry, call)
         [(reserved_at,)] = self._insert.run(
@@ -268,7 +277,7 @@ class StoredLedger:
         )
         return float(reserved_at)
 
-    def _record(self, entry: Entry, call: Call) -> tuple[str, bool]:
+    def _record(self, entry: LedgerEntry, call: Call) -> tuple[str, bool]:
         """The call as it is stored, and whether a run's own `mask=` hides a part of it."""
         stored = call_as_stored(call)
         hidden = is_masked([stored.arguments, stored.result])
@@ -355,7 +364,7 @@ def _delete_calls(database: Database, delete: sa.Delete, connection: sa.Connecti
         connection.execute(database.insert(pruned).on_conflict_do_nothing(), rows)
 
 
-def _was_pruned(connection: sa.Connection, entry: Entry, call: Call) -> bool:
+def _was_pruned(connection: sa.Connection, entry: LedgerEntry, call: Call) -> bool:
     same = pruned.c.session == digest(entry.session), pruned.c.run_id == call.run_id
     return bool(connection.scalar(sa.select(sa.exists().where(*same))))
 

@@ -9,7 +9,7 @@ from decimal import Decimal
 import pytest
 
 from liminate_invariant import Contract, Guard, Limit
-from liminate_invariant._guards.ledger import Entry
+from liminate_invariant._guards.ledger import LedgerEntry
 from liminate_invariant._guards.memory import MemoryLedger
 from liminate_invariant._models.effects import Call
 
@@ -75,7 +75,7 @@ def test_a_session_is_known_once_it_is_entered():
 def test_entering_a_session_does_not_hide_that_it_has_expired():
     now = [0]
     ledger = MemoryLedger(10, lambda: now[0])
-    ledger.restore(Entry("1", "s", {}, {}), Call("pay"))
+    ledger.restore(LedgerEntry("1", "s", {}, {}), Call("pay"))
     now[0] = 20
     with ledger.keeping("s"):
         assert ledger.expired("s")

@@ -16,7 +16,7 @@ _MCP_KEYS = frozenset(
 )
 
 
-class Reading(NamedTuple):
+class ParsedResult(NamedTuple):
     value: Any
     """The result as JSON data."""
     text: str | None
@@ -30,7 +30,7 @@ class Reading(NamedTuple):
         return self.text
 
 
-def read_result(result: Any) -> Reading:
+def read_result(result: Any) -> ParsedResult:
     """An MCP result gives its structured content, or else its text. JSON text is parsed."""
     is_error = is_marked_as_error(result)
     result = unwrapped(result)
@@ -44,16 +44,16 @@ def read_result(result: Any) -> Reading:
         structured = _field(result, *_STRUCTURED)
         text = _text_of(_field(result, "content") or ())
     elif isinstance(result, str):
-        return Reading(_from_declared_text(result), result, is_error)
+        return ParsedResult(_from_declared_text(result), result, is_error)
     elif _is_text_block(result):
         text = _text_of([result])
     elif _are_text_blocks(result):
         text = _text_of(result)
     else:
-        return Reading(snapshot(result), None, is_error)
+        return ParsedResult(snapshot(result), None, is_error)
     if structured is None:
-        return Reading(parsed(text), text, is_error)
-    return Reading(_without_wrapper(structured), text, is_error)
+        return ParsedResult(parsed(text), text, is_error)
+    return ParsedResult(_without_wrapper(structured), text, is_error)
 
 
 def _without_wrapper(structured: Any) -> Any:

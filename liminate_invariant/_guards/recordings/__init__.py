@@ -8,12 +8,12 @@ from typing import Any, Protocol
 
 from ..._models.errors import OptionError
 from . import chat, claude, codex, gemini
-from .recording import Conversation, Fields, Recorded, Recording
+from .recording import Conversation, Fields, RecordedCall, Recording
 from .results import parsed, stands_for_an_exception, was_not_approved
 
 __all__ = [
     "Conversation",
-    "Recorded",
+    "RecordedCall",
     "is_message",
     "parsed",
     "read_conversation",

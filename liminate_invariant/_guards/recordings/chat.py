@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._models.values import as_mapping
-from .recording import Fields, Recorded, Recording, fields_of, parts_of
+from .recording import Fields, RecordedCall, Recording, fields_of, parts_of
 
 # OpenAI's own tools have no name, and those that it runs itself hold their own result.
 _HOSTED = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
@@ -174,7 +174,7 @@ def _call_id(part: Fields) -> str:
     return _named_id(part) or str(part.get("id") or "")
 
 
-def _call(recording: Recording, part: Fields) -> Recorded:
+def _call(recording: Recording, part: Fields) -> RecordedCall:
     kind = part.get("type")
     body = fields_of(part.get("function") or part.get("custom") or part)
     name = body.get("name")

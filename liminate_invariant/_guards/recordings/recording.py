@@ -13,7 +13,7 @@ Fields = Mapping[str, Any]
 
 
 @dataclass(slots=True, eq=False)
-class Recorded:
+class RecordedCall:
     """A call as the messages give it."""
 
     index: int
@@ -34,7 +34,7 @@ class Recorded:
     """How many prompts came before it."""
 
 
-class Reply(NamedTuple):
+class RecordedReply(NamedTuple):
     """What the agent said in one message."""
 
     place: int
@@ -43,8 +43,8 @@ class Reply(NamedTuple):
 
 
 class Conversation(NamedTuple):
-    calls: list[Recorded]
-    replies: list[Reply]
+    calls: list[RecordedCall]
+    replies: list[RecordedReply]
 
 
 class Recording:
@@ -55,12 +55,12 @@ class Recording:
         """Of the message that is being read."""
         self.turn = 0
         """How many prompts have been read."""
-        self._calls: list[Recorded] = []
-        self._mentioned: list[Recorded] = []
-        self._waiting: dict[str, deque[Recorded]] = {}
-        self._latest: dict[str, Recorded] = {}
-        self._by_ids: dict[tuple[str, str], Recorded] = {}
-        self._replies: list[Reply] = []
+        self._calls: list[RecordedCall] = []
+        self._mentioned: list[RecordedCall] = []
+        self._waiting: dict[str, deque[RecordedCall]] = {}
+        self._latest: dict[str, RecordedCall] = {}
+        self._by_ids: dict[tuple[str, str], RecordedCall] = {}
+        self._replies: list[RecordedReply] = []
         self._said: set[tuple[str, str]] = set()
 
     def say(self, content: Any, message_id: Any = None) -> None:
@@ -68,13 +68,13 @@ class Recording:
         text = _text_in(content)
         said = str(message_id or ""), text
         if text.strip() and said not in self._said:
-            self._replies.append(Reply(self.index, text))
+            self._replies.append(RecordedReply(self.index, text))
             if message_id:
                 self._said.add(said)
 
-    def call(self, tool: Any, id: Any, arguments: Any) -> Recorded:
+    def call(self, tool: Any, id: Any, arguments: Any) -> RecordedCall:
         """A call in the present message, yet to be added. The arguments may be JSON text."""
-        call = Recorded(self.index, str(tool or ""), str(id or ""), {}, turn=self.turn)
+        call = RecordedCall(self.index, str(tool or ""), str(id or ""), {}, turn=self.turn)
         if isinstance(arguments, str):
             try:
                 arguments = loads(arguments.strip() or "{}")
@@ -89,7 +89,7 @@ class Recording:
             call.fault = "arguments", f"Its arguments are {kind_of(arguments)}, not an object."
         return call
 
-    def add(self, calls: Iterable[Recorded], message_id: Any = None) -> None:
+    def add(self, calls: Iterable[RecordedCall], message_id: Any = None) -> None:
         """Add a message's calls, except those already added from an earlier copy of the message."""
         fresh = []
         for call in calls:
@@ -107,13 +107,13 @@ class Recording:
                 self._by_ids[call.message_id, call.id] = call
         self._calls += fresh
 
-    def find(self, message_id: str, id: str) -> Recorded | None:
+    def find(self, message_id: str, id: str) -> RecordedCall | None:
         return self._by_ids.get((message_id, id))
 
     def has(self, id: str) -> bool:
         return id in self._latest
 
-    def mention(self, call: Recorded) -> None:
+    def mention(self, call: RecordedCall) -> None:
         """Note a call that the log has outside a message. It is added if no message has it."""
         self._mentioned.append(call)
 
@@ -129,7 +129,7 @@ class Recording:
             return
         else:
             why = "This is the result of a call that is not in the messages."
-            call = Recorded(self.index, tool, id, {}, ("recording", why))
+            call = RecordedCall(self.index, tool, id, {}, ("recording", why))
             self._calls.append(call)
         call.answered = self.index
         call.content = content
@@ -140,10 +140,10 @@ class Recording:
         if call:
             call.is_error = True
 
-    def unknown(self, part: str, kind: Any, id: Any = "") -> Recorded:
+    def unknown(self, part: str, kind: Any, id: Any = "") -> RecordedCall:
         """Stands for a part, such as a block, of a kind that no reader knows."""
         why = f"The {part} {clip(repr(kind), 80)} is not known, and may hold a call."
-        return Recorded(self.index, "", str(id or ""), {}, ("recording", why), is_call=False)
+        return RecordedCall(self.index, "", str(id or ""), {}, ("recording", why), is_call=False)
 
     def add_unknown(self, part: str, kind: Any) -> None:
         self._calls.append(self.unknown(part, kind))
@@ -181,7 +181,7 @@ def _as_list(content: Any) -> list[Any]:
     return [content]
 
 
-def _first_to_answer(waiting: deque[Recorded], tool: str) -> Recorded:
+def _first_to_answer(waiting: deque[RecordedCall], tool: str) -> RecordedCall:
     """Of the calls that share an id, the first of this tool, or else the first of all."""
     for call in waiting:
         if call.tool == tool:
@@ -202,5 +202,5 @@ def _text_in(content: Any) -> str:
     return "\n".join(texts)
 
 
-def _are_alike(first: Recorded, second: Recorded) -> bool:
+def _are_alike(first: RecordedCall, second: RecordedCall) -> bool:
     return first.tool == second.tool and same(first.arguments, second.arguments)
