@@ -49,7 +49,8 @@ class NotABound(Exception):
 def literals_of(rules: Rules, claim: int) -> list[Any]:
     """The numbers and texts that a claim is written with, its definitions included."""
     program = rules.program
-    nodes = [program.steps[index].statement.node for index in program.closure([rules.steps[claim]])]
+    needed = program.closure([rules.steps[claim]])
+    nodes = [program.steps[index].statement.node for index in needed]
     return list(dict.fromkeys(literals([*nodes, *program.definitions.values()])))
 
 

@@ -7,7 +7,7 @@ import dataclasses
 import inspect
 import json
 import types
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence, Set
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence, Set
 from enum import Enum
 from itertools import chain
 from typing import Any, Literal, Union, get_args, get_origin
@@ -128,9 +128,7 @@ def _texts_of(annotation: Any) -> list[str]:
 def _fields_of(annotation: Any) -> dict[str, Any]:
     """A record's annotations, by normalized name."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        hints: Mapping[str, Any] = {
-            name: field.annotation for name, field in annotation.model_fields.items()
-        }
+        hints = {name: field.annotation for name, field in annotation.model_fields.items()}
     elif is_typeddict(annotation) or dataclasses.is_dataclass(annotation):
         try:
             hints = get_type_hints(annotation)

@@ -313,6 +313,9 @@ class AgentResponse(Record):
         last_words: str | None = None,
         paused: Pause | None = None,
     ) -> None:
+        original = Live(claims)
+        if claims is None:
+            claims = {}
         if usage is None:
             usage = NO_USAGE
         if isinstance(problem, str):
@@ -324,7 +327,7 @@ class AgentResponse(Record):
         if isinstance(declined, str):
             declined = bounded_reason(declined)
         fields: dict[str, Any] = {
-            "claims": {} if claims is None else claims,
+            "claims": claims,
             "usage": usage,
             "problem": problem,
             "memory": memory,
@@ -334,7 +337,7 @@ class AgentResponse(Record):
             "declined": declined,
         }
         super().__init__(**fields)
-        self._original = Live(claims)
+        self._original = original
 
     @field_validator("claims", mode="before")
     @classmethod

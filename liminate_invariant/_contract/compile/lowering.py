@@ -35,8 +35,10 @@ from .statements import DEFINITIONS, RULES
 MADE_UP = "\u2022 "
 """Starts each name that is made here. No name or field of a contract has a space in it."""
 
-_ABSENT, _PRESENT = f"{MADE_UP}absent", f"{MADE_UP}present"
-_SURELY_ABSENT, _DECIDED = f"{MADE_UP}surely absent", f"{MADE_UP}decided"
+_ABSENT = f"{MADE_UP}absent"
+_PRESENT = f"{MADE_UP}present"
+_SURELY_ABSENT = f"{MADE_UP}surely absent"
+_DECIDED = f"{MADE_UP}decided"
 _ITEMS_NEEDED = f"{MADE_UP}items needed"
 _EMPTY_WORD = ast.BareWord("empty")
 _ONE = ast.NumberLiteral(Exact(1))

@@ -128,7 +128,8 @@ def _for_rule(demand: str, facts: list[tuple[str, str]]) -> str:
 
 
 def _failed_rule(program: Program, step: Step, fault: StepFailure) -> Node:
-    verb, condition = fault.metadata.get("verb"), fault.metadata.get("condition")
+    verb = fault.metadata.get("verb")
+    condition = fault.metadata.get("condition")
     rules = [check for check in step.checks if not isinstance(check, ast.PackVerbNode)]
     if condition is None or len(rules) == 1:
         if condition and rules:

@@ -48,7 +48,10 @@ class Lists:
 
     def keep(self, items: Items, test: ItemTest) -> Items:
         script = self._script
-        slots = [(script.name("Bool", all_of(has, test(item))), item) for has, item in items.slots]
+        slots = []
+        for has, item in items.slots:
+            is_kept = script.name("Bool", all_of(has, test(item)))
+            slots.append((is_kept, item))
         key = items, *(has for has, _ in slots)
         if key in self._kept:
             return self._kept[key]
@@ -75,7 +78,8 @@ class Lists:
             if word == "sum":
                 total = self._sum(items, fields, values)
             else:
-                total = self._extreme(">=" if word == "highest" else "<=", items, values)
+                relation = ">=" if word == "highest" else "<="
+                total = self._extreme(relation, items, values)
             items.totals[word, fields] = total
         return items.totals[word, fields]
 
