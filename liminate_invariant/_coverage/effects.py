@@ -15,8 +15,9 @@ from .._guards.guard import Guard
 from .._guards.ledger import Ledger, LedgerStore, ledgers_of
 from .._guards.once import ANY_TOOL, LOST
 from .._guards.rules import NEEDS_FAILED_IF
+from .._guards.run_calls import RunCalls
 from .._guards.runs import RunGuard
-from .._guards.sessions import PLACES, RunCalls, call_mode, setting
+from .._guards.sessions import PLACES, call_mode, setting
 from .._guards.state import EndedCall, GuardState
 from .._guards.tools import state_of
 from .._models.effect_notes import effect_notes, unlisted_note

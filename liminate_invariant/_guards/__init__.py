@@ -15,8 +15,8 @@
 
 `guard.Guard` is the public class, and `tools` is the part of it that declares rules. `state`
 holds all that a guard knows, and `declared` adds a rule to it. `sessions` says which session and
-run a call belongs to, and `runs` joins a run to its guard. `memory` is the ledger of a guard that
-has no store.
+run a call belongs to, `runs` joins a run to its guard, and `run_calls` keeps the run's calls.
+`memory` is the ledger of a guard that has no store.
 
 `audit` makes the same decisions on the calls that `recordings` finds in a conversation.
 """

@@ -11,7 +11,8 @@ from .._models.values import normalize_key
 from .announcing import blocked_text
 from .once import Repeat
 from .rules import ToolRule
-from .sessions import PLACES, Place, RunCalls
+from .run_calls import RunCalls
+from .sessions import PLACES, Place
 
 
 class Repeated(NamedTuple):

@@ -4,7 +4,7 @@ from .._models.approvals import Approval, Pause
 from .._models.effects import Call, call_as_stored
 from .._models.exchange import AgentTask
 from .approvals import ApprovalRequest, Approvals
-from .sessions import RunCalls
+from .run_calls import RunCalls
 
 _MADE_ALREADY = "This call was approved earlier and has been made already. Do not make it again."
 

@@ -28,7 +28,8 @@ from .memory import MemoryLedger
 from .once import ANY_TOOL, LOST
 from .rules import earnings
 from .run_approvals import RunApprovals
-from .sessions import PROBE_PREFIX, RunCalls, setting
+from .run_calls import RunCalls
+from .sessions import PROBE_PREFIX, setting
 from .state import NEEDS_A_STORE, GuardState
 from .tools import state_of
 

@@ -18,7 +18,8 @@ from .fact_tools import FactTools
 from .ledger import Ledger, LedgerStore, Tally, Totals, ledgers_of
 from .limits import Cap, Limit
 from .rules import ToolRule
-from .sessions import FASTAPI_HINT, PLACES, Place, RunCalls, forked, setting
+from .run_calls import RunCalls
+from .sessions import FASTAPI_HINT, PLACES, Place, forked, setting
 
 SESSION_TIMEOUT = 3600
 APPROVAL_TIMEOUT = 86_400
