@@ -48,9 +48,12 @@ def read(output: object, task: AgentTask) -> AgentResponse:
         return parse_reply(output, task)
     if wants_answer(task):
         refuse_envelopes(output)
-    if not is_envelope(output) and (fields := fields_of(output)) is not None:
+    fields = None if is_envelope(output) else fields_of(output)
+    if fields is not None:
         refuse_envelopes(*wanted_in(fields, task).values())
-        return AgentResponse(output if isinstance(output, BaseModel) else fields)
+        if isinstance(output, BaseModel):
+            return AgentResponse(output)
+        return AgentResponse(fields)
     if not task.wanted:
         return AgentResponse()
     if len(task.wanted) == 1 and (task.output_schema or isinstance(output, _ONE_VALUE)):
@@ -63,6 +66,9 @@ def read(output: object, task: AgentTask) -> AgentResponse:
 
 def _is_text_block(item: object) -> bool:
     block = fields_of(item) or {}
+    if not isinstance(block.get("text"), str):
+        return False
+    if "type" in block:
+        return block["type"] in ("text", "output_text")
     # Bedrock's blocks have no type, and no other key.
-    kind = block.get("type", "text" if block.keys() <= {"text", "thought"} else None)
-    return kind in ("text", "output_text") and isinstance(block.get("text"), str)
+    return block.keys() <= {"text", "thought"}

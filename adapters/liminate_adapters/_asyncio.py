@@ -34,13 +34,14 @@ async def on_asyncio(work: Callable[[], Awaitable[T]]) -> T:
 
     async def main() -> T:
         # The copied context still says that trio is running.
-        if (sniffio := sys.modules.get("sniffio")) is not None:
+        sniffio = sys.modules.get("sniffio")
+        if sniffio is not None:
             sniffio.current_async_library_cvar.set(None)
         return await work()
 
     def wake(task: asyncio.Task[T]) -> None:
         if not task.cancelled():
-            task.exception()  # Or asyncio logs it, if the caller has left.
+            task.exception()  # Otherwise asyncio logs it, if the caller has left.
         # From a thread, since this waits for the caller's loop and ours serves other runs.
         threading.Thread(target=_set, args=(done, token), daemon=True).start()
 

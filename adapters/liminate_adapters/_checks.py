@@ -32,15 +32,19 @@ def wrong_type(function: str, wanted: str, given: object) -> OptionError:
 
 
 def instances(option: str, given: Iterable[Any], kind: type) -> list[Any]:
-    listed = list(given) if isinstance(given, Iterable) else [None]
-    if not all(isinstance(item, kind) for item in listed):
-        raise OptionError(f"{option} takes a list of {kind.__name__} objects.")
-    return listed
+    if isinstance(given, Iterable):
+        listed = list(given)
+        if all(isinstance(item, kind) for item in listed):
+            return listed
+    raise OptionError(f"{option} takes a list of {kind.__name__} objects.")
 
 
 def names(option: str, given: Iterable[str]) -> list[str]:
     """The names, once each. A lone string is one name, not its letters."""
-    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        listed = list(given)
+    else:
+        listed = [given]
     if not all(isinstance(name, str) and name for name in listed):
         raise OptionError(f"{option} takes names, as non-empty strings. Got {given!r}.")
     return list(dict.fromkeys(listed))

@@ -12,17 +12,25 @@ _FRAMEWORKS = {"agents", "langchain", "langchain_core", "langgraph", "pydantic_a
 
 def referred(function: object, wanted: tuple[type, ...]) -> list[object]:
     """The objects of the wanted types that the function, or a helper in its module, names."""
-    found = {id(v): v for _, values in _read(function) for v in values if isinstance(v, wanted)}
+    found = {}
+    for _, values in _read(function):
+        for value in values:
+            if isinstance(value, wanted):
+                found[id(value)] = value
     return list(found.values())
 
 
 def mentions(function: object, word: str) -> bool:
     """Whether the function, or a helper in its module, has this keyword argument or name."""
-    return any(
-        word in code.co_names or any(isinstance(c, tuple) and word in c for c in code.co_consts)
-        for plain, _ in _read(function)
-        for code in _codes(plain.__code__)
-    )
+    for plain, _ in _read(function):
+        for code in _codes(plain.__code__):
+            if word in code.co_names:
+                return True
+            # The names of a call's keyword arguments are compiled to a tuple.
+            for constant in code.co_consts:
+                if isinstance(constant, tuple) and word in constant:
+                    return True
+    return False
 
 
 def members(owner: object, words: Iterable[str]) -> Iterator[object]:
@@ -36,7 +44,9 @@ def members(owner: object, words: Iterable[str]) -> Iterator[object]:
 
 
 def _read(function: object) -> Iterator[tuple[FunctionType, list[object]]]:
-    todo, seen = [function], set()
+    """The function and the helpers in its module, each with the values that its code names."""
+    todo = [function]
+    seen = set()
     for current in todo:
         plain, bound = _unwrap(current)
         if plain is None or plain in seen or _module(plain).partition(".")[0] in _FRAMEWORKS:
@@ -59,7 +69,9 @@ def _unwrap(function: object) -> tuple[FunctionType | None, list[object]]:
     """The plain function behind a callable, and the arguments that are bound to it already."""
     if isinstance(function, FunctionType):
         inner = inspect.unwrap(function)
-        return (function, []) if inner is function else _unwrap(inner)
+        if inner is function:
+            return function, []
+        return _unwrap(inner)
     if isinstance(function, partial):
         plain, bound = _unwrap(function.func)
         return plain, [*bound, *function.args, *function.keywords.values()]
@@ -67,7 +79,9 @@ def _unwrap(function: object) -> tuple[FunctionType | None, list[object]]:
         plain, bound = _unwrap(function.__func__)
         return plain, [*bound, function.__self__]
     call = inspect.getattr_static(type(function), "__call__", None)
-    return _unwrap(MethodType(call, function)) if isinstance(call, FunctionType) else (None, [])
+    if isinstance(call, FunctionType):
+        return _unwrap(MethodType(call, function))
+    return None, []
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -78,15 +92,19 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def _values(function: FunctionType, bound: list[object]) -> list[object]:
-    words = dict.fromkeys(word for code in _codes(function.__code__) for word in code.co_names)
+    words: dict[str, None] = {}
+    for code in _codes(function.__code__):
+        words |= dict.fromkeys(code.co_names)
     values = [*bound, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     values += [function.__globals__[word] for word in words if word in function.__globals__]
     for cell in function.__closure__ or ():
-        with suppress(ValueError):  # a variable that has no value yet
+        with suppress(ValueError):  # The variable may have no value yet.
             values.append(cell.cell_contents)
     for owner in list(values):
         values += members(owner, words)
     for value in list(values):
-        if isinstance(value, dict | list | tuple):
-            values += value.values() if isinstance(value, dict) else value
+        if isinstance(value, dict):
+            values += value.values()
+        elif isinstance(value, list | tuple):
+            values += value
     return values

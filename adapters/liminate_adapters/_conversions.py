@@ -29,18 +29,20 @@ def kind_lacked(value: object, written: object) -> str | None:
         return None
     if isinstance(value, bool):
         is_spelled = isinstance(written, str) and written.lower() in ("true", "false")
-        return (
-            None if written is None or isinstance(written, bool) or is_spelled else "true or false"
-        )
-    if isinstance(value, int | float | Decimal):
+        if not (written is None or isinstance(written, bool) or is_spelled):
+            return "true or false"
+    elif isinstance(value, int | float | Decimal):
         is_grouped = isinstance(written, str) and "_" in written
-        return "a number" if isinstance(written, bool) or is_grouped else None
-    if isinstance(value, timedelta):
-        return "a duration" if isinstance(written, bool) else None
-    if isinstance(value, date | time) and isinstance(written, int | Decimal):
+        if isinstance(written, bool) or is_grouped:
+            return "a number"
+    elif isinstance(value, timedelta):
+        if isinstance(written, bool):
+            return "a duration"
+    elif isinstance(value, date | time) and isinstance(written, int | Decimal):
         return "a date or a time, as text"
-    if isinstance(value, date) and not isinstance(value, datetime) and isinstance(written, str):
-        return "a date with no time" if ":" in written else None
+    elif isinstance(value, date) and not isinstance(value, datetime):
+        if isinstance(written, str) and ":" in written:
+            return "a date with no time"
     return None
 
 

@@ -112,4 +112,6 @@ def _causes(error: BaseException) -> list[BaseException]:
 
 
 def _field(body: object, name: str) -> object:
-    return body.get(name) if isinstance(body, Mapping) else getattr(body, name, None)
+    if isinstance(body, Mapping):
+        return body.get(name)
+    return getattr(body, name, None)

@@ -1,6 +1,7 @@
 """Refuses a framework's own message or result, an envelope, in the place of an answer."""
 
 from collections.abc import Mapping
+from itertools import chain
 
 # By the start of a class's path. A user's model may derive from `openai.BaseModel`, and a user's
 # package may be called `agents`, so those are not matched whole.
@@ -23,14 +24,17 @@ _ADAPTERS = {
     "openai.from_client": ("openai.types.", "openai.lib."),
 }
 _OTHERS = ("anthropic.types.", "google.genai.types.", "litellm.types.", "ollama._types.")
-_ALL = (*(path for paths in _ADAPTERS.values() for path in paths), *_OTHERS)
+_ALL = (*chain.from_iterable(_ADAPTERS.values()), *_OTHERS)
 
 
 def is_envelope(output: object, paths: tuple[str, ...] = _ALL) -> bool:
     # LangChain has classes of its own for plain values, such as a message's text.
     if isinstance(output, Mapping | str):
         return False
-    return any(f"{t.__module__}.{t.__name__}".startswith(paths) for t in type(output).__mro__)
+    for kind in type(output).__mro__:
+        if f"{kind.__module__}.{kind.__name__}".startswith(paths):
+            return True
+    return False
 
 
 def refuse_envelopes(*outputs: object) -> None:
@@ -39,11 +43,17 @@ def refuse_envelopes(*outputs: object) -> None:
     It raises, since no feedback to the model can mend the code around it.
     """
     for output in outputs:
-        for item in output if isinstance(output, list | tuple) else [output]:
+        items = output if isinstance(output, list | tuple) else [output]
+        for item in items:
             if is_envelope(item):
-                adapters = [name for name, paths in _ADAPTERS.items() if is_envelope(item, paths)]
                 raise TypeError(
                     f"The output holds a framework's own {type(item).__name__}, not an answer. "
-                    "Return the text or the values in it"
-                    + (f", or use liminate_adapters.{adapters[0]}." if adapters else ".")
+                    + _advice(item)
                 )
+
+
+def _advice(envelope: object) -> str:
+    for adapter, paths in _ADAPTERS.items():
+        if is_envelope(envelope, paths):
+            return f"Return the text or the values in it, or use liminate_adapters.{adapter}."
+    return "Return the text or the values in it."

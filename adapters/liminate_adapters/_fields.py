@@ -28,8 +28,12 @@ def wants_answer(task: AgentTask) -> bool:
 def wanted_in(fields: Mapping[str, Any], task: AgentTask) -> dict[str, Any]:
     """The wanted names that have a value, however their keys are spelt."""
     names = {normalize_key(name): name for name in task.wanted}
-    given = ((normalize_key(key), value) for key, value in fields.items() if value is not None)
-    return {names[key]: value for key, value in given if key in names}
+    wanted = {}
+    for key, value in fields.items():
+        name = names.get(normalize_key(key))
+        if name is not None and value is not None:
+            wanted[name] = value
+    return wanted
 
 
 def normalize_key(name: object) -> str:

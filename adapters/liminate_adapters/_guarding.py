@@ -25,7 +25,9 @@ def block_behind(error: BaseException | None, depth: int = 10) -> EffectBlocked 
         return blocks[0] if all(blocks) else None
     if error is None or isinstance(error, EffectBlocked):
         return error
-    return block_behind(error.__cause__, depth - 1) if depth else None
+    if depth == 0:
+        return None
+    return block_behind(error.__cause__, depth - 1)
 
 
 def listed(guard: Guard, tools: Iterable[Any]) -> list[Any]:
@@ -42,7 +44,10 @@ def check_names(guard: Guard, names: list[str], *, partial: bool) -> None:
     for name in names:
         if names.count(name) > 1:
             raise OptionError(f"Two tools are named {name!r}, and a guard tells tools by name.")
-    if not partial and (missing := [name for name in guard.unapplied if name not in names]):
+    if partial:
+        return
+    missing = [name for name in guard.unapplied if name not in names]
+    if missing:
         raise OptionError(
             f"The guard has a rule for {', '.join(missing)}, but the tools that it can guard here "
             f"are: {', '.join(names) or 'none'}. If the rest come later, pass partial=True."
@@ -103,7 +108,8 @@ def guard_function(
             return on_block(block)
         return result if body.ran else on_replay(result)
 
-    tool: Any = functools.wraps(_annotated(function))(async_tool if is_async else sync_tool)
+    wrapper = async_tool if is_async else sync_tool
+    tool: Any = functools.wraps(_annotated(function))(wrapper)
     tool.__signature__ = signature
     return marked(tool, guard, name)
 
@@ -163,7 +169,9 @@ def _annotated(function: Function) -> Function:
     """Where a framework finds the type hints of a partial or a callable object."""
     while isinstance(function, functools.partial):
         function = function.func
-    return function if inspect.isroutine(function) else type(function).__call__
+    if inspect.isroutine(function):
+        return function
+    return type(function).__call__
 
 
 def marked(function: Function, guard: Guard, name: str) -> Function:

@@ -35,10 +35,11 @@ def guarded_copy(guard: Guard, tool: FunctionTool, servers: list[MCPServer]) -> 
     made = copy.copy(tool)
     if guard_of(tool.on_invoke_tool) == (guard, tool.name):
         return made  # Guarded twice, it would count each call twice.
-    made.on_invoke_tool = (
-        _from_function(guard, tool, function) if function else _from_json(guard, tool, servers)
-    )
-    made = copy.copy(made)  # Which binds the invoker to this tool's way of handling errors.
+    if function:
+        made.on_invoke_tool = _from_function(guard, tool, function)
+    else:
+        made.on_invoke_tool = _from_json(guard, tool, servers)
+    made = copy.copy(made)  # Copying binds the invoker to this tool's way of handling errors.
     if tool.output_json_schema is not None:
         made.on_invoke_tool = marked(_past_the_schema(made.on_invoke_tool), guard, tool.name)
     return made
@@ -49,7 +50,8 @@ def _past_the_schema(inner: Function) -> Function:
     by_default = FunctionTool("blocked", "", {}, inner)
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
-        if isinstance(result := await inner(context, text), Reason):
+        result = await inner(context, text)
+        if isinstance(result, Reason):
             await maybe_invoke_function_tool_failure_error_function(
                 function_tool=by_default, context=context, error=RuntimeError(result)
             )
@@ -91,8 +93,9 @@ def _from_json(guard: Guard, tool: FunctionTool, servers: list[MCPServer]) -> Fu
                 outputs.append(await raising.on_invoke_tool(context, text))
             finally:
                 _MCP_ERRORS.reset(token)
-            is_error = any(errors) and bool(own_servers)
-            return _as_error(outputs[0]) if is_error else outputs[0]
+            if own_servers and any(errors):
+                return _as_error(outputs[0])
+            return outputs[0]
 
         try:
             result = await guard.call_async(tool.name, _arguments(tool.name, text), run)
@@ -100,7 +103,9 @@ def _from_json(guard: Guard, tool: FunctionTool, servers: list[MCPServer]) -> Fu
         except EffectBlocked as block:
             return Reason(block)
         except Exception as error:
-            words = handles_errors and await maybe_invoke_function_tool_failure_error_function(
+            if not handles_errors:
+                raise
+            words = await maybe_invoke_function_tool_failure_error_function(
                 function_tool=tool, context=context, error=error
             )
             if not words:
@@ -131,9 +136,12 @@ class _ErrorListener:
         self._users_extractor = users_extractor
 
     def __call__(self, call: Any) -> Any:
-        if (errors := _MCP_ERRORS.get()) is not None:
+        errors = _MCP_ERRORS.get()
+        if errors is not None:
             errors.append(bool(call.is_error))
-        return self._users_extractor(call) if self._users_extractor else None
+        if self._users_extractor:
+            return self._users_extractor(call)
+        return None
 
 
 def _listen_for_errors(server: MCPServer) -> None:

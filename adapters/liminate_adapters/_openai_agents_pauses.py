@@ -25,9 +25,10 @@ _IDS_AND_STATUS = ("id", "call_id", "status")
 
 
 def pause_in(result: RunResult) -> Pause:
-    return pause_for(
-        [request_for(one.qualified_name or "tool", _arguments(one)) for one in result.interruptions]
-    )
+    requests = []
+    for waiting in result.interruptions:
+        requests.append(request_for(waiting.qualified_name or "tool", _arguments(waiting)))
+    return pause_for(requests)
 
 
 def state_of(result: RunResult) -> dict[str, Any]:
@@ -62,8 +63,10 @@ def _convert_digests(run: dict[str, Any], convert: Callable[[Any], Any]) -> None
 
 
 def _calls_in(run: dict[str, Any]) -> list[dict[str, Any]]:
-    items = [item for response in run["model_responses"] for item in response["output"]]
-    return [item for item in items if item.get("type") == "function_call"]
+    calls = []
+    for response in run["model_responses"]:
+        calls += [item for item in response["output"] if item.get("type") == "function_call"]
+    return calls
 
 
 def _drop_digests_of_masked_calls(run: dict[str, Any]) -> None:

@@ -68,7 +68,9 @@ class ToolCheck:
         if self._users_filter is None:
             return call.model_data
         filtered: ModelInputData = self._users_filter(call)
-        return await filtered if inspect.isawaitable(filtered) else filtered
+        if inspect.isawaitable(filtered):
+            filtered = await filtered
+        return filtered
 
     def _check_own_tools(self, agent: Agent[Any]) -> None:
         for tool in agent.tools:
@@ -83,9 +85,11 @@ class ToolCheck:
                         raise unguarded(name, HOSTED)
             elif tool.name in self._ruled and getattr(tool, "is_enabled", True):
                 function = getattr(tool, "__wrapped__", getattr(tool, "on_invoke_tool", None))
-                if not (function and is_guarded(function, tool.name)):
-                    is_function = hasattr(tool, "params_json_schema")
-                    raise unguarded(tool.name, "" if is_function else _NO_FUNCTION_TOOL)
+                if function and is_guarded(function, tool.name):
+                    continue
+                if hasattr(tool, "params_json_schema"):
+                    raise unguarded(tool.name)
+                raise unguarded(tool.name, _NO_FUNCTION_TOOL)
 
     def _require_its_agent(self, tool: FunctionTool) -> None:
         """An agent that is a tool may have a config of its own, so our filter would not see it."""

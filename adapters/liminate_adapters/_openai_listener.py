@@ -16,13 +16,15 @@ from openai.resources.responses import AsyncResponses
 from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
-from ._openai_replies import Reply, read_completion, read_response
+from ._openai_replies import ProviderReply, read_completion, read_response
 
-_heard: ContextVar[list[Reply] | None] = ContextVar("liminate_adapters_replies", default=None)
+_heard: ContextVar[list[ProviderReply] | None] = ContextVar(
+    "liminate_adapters_replies", default=None
+)
 
 
 @contextmanager
-def listening(heard: list[Reply]) -> Iterator[None]:
+def listening(heard: list[ProviderReply]) -> Iterator[None]:
     """Adds each reply to the list."""
     _wrap_client()
     token = _heard.set(heard)
@@ -38,7 +40,7 @@ def _wrap_client() -> None:
     _wrap(AsyncResponses, Response, read_response)
 
 
-def _wrap(resource: Any, kind: type, read: Callable[[Any], Reply]) -> None:
+def _wrap(resource: Any, kind: type, read: Callable[[Any], ProviderReply]) -> None:
     create = resource.create
 
     @functools.wraps(create)

@@ -10,7 +10,7 @@ from ._endings import REFUSED, ProviderError, ending_problem, provider_failure, 
 
 
 @dataclass(frozen=True)
-class Reply:
+class ProviderReply:
     usage: Usage
     text: str = ""
     calls_tools: bool = False
@@ -18,29 +18,35 @@ class Reply:
     failure: ProviderError | None = None
 
 
-def read_completion(completion: Any) -> Reply:
+def read_completion(completion: Any) -> ProviderReply:
     usage = usage_of(completion.usage)
     choice = completion.choices[0] if completion.choices else None
     ending = getattr(choice, "finish_reason", None)
     error = getattr(completion, "error", None) or getattr(choice, "error", None)
     failure = provider_failure(ending, error=error)
     if choice is None:
-        return Reply(usage, failure=failure or ProviderError("The response holds no reply."))
+        return ProviderReply(
+            usage, failure=failure or ProviderError("The response holds no reply.")
+        )
     message = choice.message
     if message is None:
-        return Reply(usage, problem=ending_problem(ending), failure=failure)
-    problem = quoting(REFUSED, message.refusal) if message.refusal else ending_problem(ending)
+        return ProviderReply(usage, problem=ending_problem(ending), failure=failure)
+    if message.refusal:
+        problem: str | None = quoting(REFUSED, message.refusal)
+    else:
+        problem = ending_problem(ending)
     calls_tools = bool(message.tool_calls or message.function_call)
-    return Reply(usage, message.content or "", calls_tools, problem, failure)
+    return ProviderReply(usage, message.content or "", calls_tools, problem, failure)
 
 
-def read_response(response: Any) -> Reply:
+def read_response(response: Any) -> ProviderReply:
     """For the Responses API."""
     items = response.output or ()
     why = getattr(response.incomplete_details, "reason", None)
-    return Reply(
+    text = response.output_text if items else ""
+    return ProviderReply(
         usage_of(response.usage),
-        text=response.output_text if items else "",
+        text=text,
         calls_tools=any(item.type == "function_call" for item in items),
         problem=ending_problem(why, response.status),
         failure=provider_failure(response.status, error=response.error),

@@ -37,7 +37,9 @@ def paused(pause: Pause, state: dict[str, Any], task: AgentTask, usage: Usage) -
 
 def kept_turns(task: AgentTask) -> Any:
     """The conversation that `keep_conversation` has kept, without any turn that was paused."""
-    return task.memory["kept"] if _is_of_a_pause(task.memory) else task.memory
+    if _is_of_a_pause(task.memory):
+        return task.memory["kept"]
+    return task.memory
 
 
 def paused_state(task: AgentTask, key: str) -> dict[str, Any]:

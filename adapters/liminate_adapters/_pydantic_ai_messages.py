@@ -41,7 +41,8 @@ def as_model_messages(messages: Iterable[Mapping[str, Any]]) -> list[ModelMessag
             if message["content"]:
                 parts.append(TextPart(message["content"]))
             for call in message.get("tool_calls", ()):
-                name, arguments = call["function"]["name"], call["function"]["arguments"]
+                name = call["function"]["name"]
+                arguments = call["function"]["arguments"]
                 tool_of_call[call["id"]] = name
                 parts.append(ToolCallPart(name, arguments, tool_call_id=call["id"]))
             converted.append(ModelResponse(parts))

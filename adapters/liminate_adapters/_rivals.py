@@ -21,11 +21,13 @@ _KEY = re.compile(r'"([\w -]++)"\s*+:')
 def disagreement(
     first: Mapping[str, Any], second: Mapping[str, Any], task: AgentTask
 ) -> str | None:
-    ours, theirs = (AgentResponse(wanted_in(side, task)).claims for side in (first, second))
+    ours = AgentResponse(wanted_in(first, task)).claims
+    theirs = AgentResponse(wanted_in(second, task)).claims
     for name in ours:
         if name in theirs and not agree(ours[name], theirs[name]):
-            both = (json.dumps(side[name], ensure_ascii=False) for side in (ours, theirs))
-            return quoting(_TWO_ANSWERS, f"{name} is both {' and '.join(both)}.")
+            one = json.dumps(ours[name], ensure_ascii=False)
+            other = json.dumps(theirs[name], ensure_ascii=False)
+            return quoting(_TWO_ANSWERS, f"{name} is both {one} and {other}.")
     return None
 
 
@@ -42,7 +44,9 @@ def contradicted(values: Mapping[str, Any], text: str, task: AgentTask) -> str |
 def rival_calls(arguments: Sequence[object], task: AgentTask) -> str | None:
     """For the calls of output tools in one reply, whose arguments need not use wanted names."""
     differ = any(other != arguments[0] for other in arguments[1:])
-    return _TWO_ANSWERS if differ and wants_answer(task) else None
+    if differ and wants_answer(task):
+        return _TWO_ANSWERS
+    return None
 
 
 def misread(text: str, output: object, task: AgentTask) -> str | None:
@@ -91,9 +95,8 @@ def _parses(data: str, *, in_part: bool) -> bool:
 
 
 def _has_key(text: str, task: AgentTask) -> bool:
-    return not set(map(normalize_key, task.wanted)).isdisjoint(
-        map(normalize_key, _KEY.findall(text))
-    )
+    wanted = {normalize_key(name) for name in task.wanted}
+    return any(normalize_key(key) in wanted for key in _KEY.findall(text))
 
 
 def agree(first: Any, second: Any) -> bool:

@@ -48,12 +48,18 @@ def decimals_as_text(schema: Any) -> Any:
         return schema
     narrowed = {key: decimals_as_text(part) for key, part in schema.items()}
     choices = narrowed.get("anyOf")
-    # How pydantic describes a Decimal.
-    if isinstance(choices, list) and [c.get("type") for c in choices[:2]] == ["number", "string"]:
-        return {"description": "A decimal number.", **narrowed, "anyOf": choices[1:]}
+    if isinstance(choices, list):
+        kinds = [choice.get("type") for choice in choices[:2]]
+        # This is how pydantic describes a Decimal.
+        if kinds == ["number", "string"]:
+            return {"description": "A decimal number.", **narrowed, "anyOf": choices[1:]}
     return narrowed
 
 
 def declined_in(said: Iterable[str], task: AgentTask) -> str | None:
     """Read from the reply itself, since a framework's output type rejects or drops the key."""
-    return next(filter(None, (parse_reply(text, task).declined for text in said)), None)
+    for text in said:
+        why = parse_reply(text, task).declined
+        if why:
+            return why
+    return None

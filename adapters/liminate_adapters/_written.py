@@ -42,35 +42,53 @@ def _restored(value: Any, written: Any) -> Any:
     """`value` itself wherever nothing was lost."""
     if isinstance(written, Decimal):
         rounded = isinstance(value, float | Decimal) and float(value) == float(written)
-        return written if rounded and Decimal(str(value)) != written else value
+        if rounded and Decimal(str(value)) != written:
+            return written
+        return value
     if isinstance(written, list) and type(value) in (list, tuple) and len(value) == len(written):
         items = type(value)(map(_restored, value, written))
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+        if all(new is old for new, old in zip(items, value, strict=True)):
+            return value
+        return items
     if not isinstance(written, dict):
         return value
     if isinstance(value, dict):
         changes = _changes(value, written)
-        return {**value, **changes} if changes else value
+        if changes:
+            return {**value, **changes}
+        return value
     if isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
         return _restored_object(value, written)
     # Frameworks ask for a list or a number as the one key of an object.
-    return _restored(value, *written.values()) if len(written) == 1 else value
+    if len(written) == 1:
+        return _restored(value, *written.values())
+    return value
 
 
 def _restored_object(value: Any, written: dict[str, Any]) -> Any:
-    fields = getattr(type(value), "model_fields", {})
-    by_name = {name: written[f.alias] for name, f in fields.items() if f.alias in written}
-    # A field that is typed as a float stays one.
-    held = {k: v for k, v in getattr(value, "__dict__", {}).items() if not isinstance(v, float)}
-    if changes := _changes(held, written | by_name):
+    by_name = dict(written)
+    for name, field in getattr(type(value), "model_fields", {}).items():
+        if field.alias in written:
+            by_name[name] = written[field.alias]
+    held = {}
+    for name, part in getattr(value, "__dict__", {}).items():
+        # A field that is typed as a float stays one.
+        if not isinstance(part, float):
+            held[name] = part
+    changes = _changes(held, by_name)
+    if changes:
         value = copy.copy(value)
         vars(value).update(changes)
     return value
 
 
 def _changes(fields: Mapping[str, Any], written: Mapping[str, Any]) -> dict[str, Any]:
-    restored = {key: _restored(part, written.get(key)) for key, part in fields.items()}
-    return {key: part for key, part in restored.items() if part is not fields[key]}
+    changes = {}
+    for key, part in fields.items():
+        restored = _restored(part, written.get(key))
+        if restored is not part:
+            changes[key] = restored
+    return changes
 
 
 def with_written_keys(
@@ -90,11 +108,12 @@ def with_written_keys(
     if not isinstance(written, dict | list) or not written:
         written = parse_reply(text, task).claims
     typed = with_digits(typed, [text])
-    comparison = _Comparison()
+    comparison = _JsonComparison()
     unwrapped = _unwrapped(typed, written)
     exact = comparison.as_written(typed, unwrapped)
     judged = [one for one in comparison.conversions if _is_judged(one, answer, task)]
-    if conversions := unasked_for(judged, typed, unwrapped):
+    conversions = unasked_for(judged, typed, unwrapped)
+    if conversions:
         return AgentResponse(problem=" ".join(map(str, conversions[:_MOST_CONVERSIONS])))
     if not comparison.dropped or (task.output_schema and not comparison.left_out(task)):
         return answer
@@ -102,9 +121,11 @@ def with_written_keys(
         # The loop validates the answer again. It gets the model's own values, so that no validator
         # converts a value twice.
         return parse_reply(text, task)
-    made = fields_of(typed.root if isinstance(typed, RootModel) else typed)
-    if made is None:  # A list, which is the value of the one wanted name.
-        made, exact = dict.fromkeys(answer.claims, typed), dict.fromkeys(answer.claims, exact)
+    root = typed.root if isinstance(typed, RootModel) else typed
+    made = fields_of(root)
+    if made is None:  # It is a list, which is the value of the one wanted name.
+        made = dict.fromkeys(answer.claims, typed)
+        exact = dict.fromkeys(answer.claims, exact)
     wanted = set(map(normalize_key, task.wanted))
     claims = dict(answer.claims)
     values = AgentResponse(made).claims
@@ -139,7 +160,7 @@ def _is_the_runs_output(typed: object, answer: AgentResponse, task: AgentTask) -
     return answer.claims == AgentResponse(typed).claims
 
 
-class _Comparison:
+class _JsonComparison:
     """Compares a typed object with the JSON that it was made of, at every depth."""
 
     def __init__(self) -> None:
@@ -162,9 +183,12 @@ class _Comparison:
             paths = [(*path, str(index)) for index in range(len(value))]
             return list(map(self.as_written, value, written, paths))
         fields = fields_of(value)
-        if fields is None and (wanted := kind_lacked(value, written)):
-            self.conversions.append(Conversion(path, written, wanted))
-        if fields is None or not isinstance(written, dict):
+        if fields is None:
+            wanted = kind_lacked(value, written)
+            if wanted:
+                self.conversions.append(Conversion(path, written, wanted))
+            return value
+        if not isinstance(written, dict):
             return value
         if isinstance(value, Mapping):
             self._defaulted = True  # A TypedDict does not show which of its keys were left out.

@@ -87,7 +87,9 @@ class _Caller:
     schema: SchemaUse = field(default_factory=SchemaUse)
 
     def request(self, task: AgentTask) -> dict[str, Any]:
-        earlier = task.memory if keeps_turns(self.keep, task) and task.memory else []
+        earlier = []
+        if keeps_turns(self.keep, task) and task.memory:
+            earlier = task.memory
         new = render_messages(task, terse=self.terse)
         ours = _response_format(task) if self.schema.is_on(task) else None
         request = {"response_format": ours, **self.given}
@@ -146,7 +148,8 @@ def _response_format(task: AgentTask) -> dict[str, Any] | None:
     # Strict mode requires every key, so it leaves no way to decline. A model that has been told
     # of a failure needs one, and few output types fit that mode.
     if task.output_schema or task.failures:
-        schema, strict = or_declined(schema, task), False
+        schema = or_declined(schema, task)
+        strict = False
     else:
         strict = not any(map(_is_open_record, task.wanted.values()))
     return {

@@ -24,7 +24,7 @@ from ._endings import (
 from ._fields import as_json, wants_answer
 from ._guarding import block_behind, check_names, listed
 from ._openai_agents_items import as_items
-from ._openai_replies import Reply
+from ._openai_replies import ProviderReply
 from ._pauses import kept_turns, paused, paused_state
 from ._per_run import PerTask, RunKeywords
 from ._rivals import misread, only_in_commentary
@@ -151,8 +151,8 @@ class _Caller:
         if task.output_schema and agent.output_type is None and self.schema.is_on(task):
             agent = agent.clone(output_type=_Schema(or_declined(task.output_schema, task)))
             has_our_schema = True
-        turn = _Turn()
-        options = turn.options(given)
+        hooks = _RunHooks()
+        options = hooks.options(given)
         context = options["context"]
         check = ToolCheck(task.guarded_tools, self.others)
         options["run_config"] = await check.start(agent, context, options["run_config"])
@@ -160,38 +160,42 @@ class _Caller:
         if task.resuming:
             start = await resuming(paused_state(task, "run"), task.resuming, agent, context)
         try:
-            with listening(turn.heard):
+            with listening(hooks.heard):
                 run: Any = await Runner.run(agent, start, **options)
         except Exception as error:
-            run = turn.invalid or getattr(error, "run_data", None)
+            run = hooks.invalid or getattr(error, "run_data", None)
             check.finish(run)
             # Once the model has replied, a tool may have run, and must not run again.
             has_replied = context.usage.requests or task.resuming
             if has_our_schema and is_rejected_request(error) and not has_replied:
                 self.schema.turn_off(task)
                 return await self.ask(task, given)
-            problem = turn.explain(error)
+            problem = hooks.explain(error)
             if problem is None:
                 raise
         else:
             check.finish(run)
-            problem = turn.problem_of(run, task)
+            problem = hooks.problem_of(run, task)
             if run.interruptions and not problem:
                 state = {**state_of(run), "has_our_schema": has_our_schema}
-                return paused(pause_in(run), state, task, turn.usage(run.context_wrapper))
+                return paused(pause_in(run), state, task, hooks.usage(run.context_wrapper))
         # The SDK may resume in a wrapper of its own.
-        usage = turn.usage(getattr(run, "context_wrapper", context))
+        usage = hooks.usage(getattr(run, "context_wrapper", context))
         final = _text(run, commentary=False) if run else ""
-        if why := declined_in([final], task):
+        why = declined_in([final], task)
+        if why:
             return AgentResponse(usage=usage, declined=why)
-        if has_our_schema and turn.was_empty():
+        if has_our_schema and hooks.was_empty():
             self.schema.turn_off(task)
         if not problem:
             answer = _answer(run, final, task)
             problem = only_in_commentary(answer, _text(run, commentary=True), final, task)
         if problem:
-            calls = _calls_so_far(run) if keep and run else []
-            memory = _memory([*items, *calls], run) if calls else None
+            memory = None
+            if keep and run:
+                calls = _calls_so_far(run)
+                if calls:
+                    memory = _memory([*items, *calls], run)
             return AgentResponse(usage=usage, problem=problem, memory=memory)
         memory = _memory(run.to_input_list(), run) if keep else None
         return respond(answer, task, usage, memory)
@@ -201,8 +205,9 @@ def _answer(run: RunResult, final: str, task: AgentTask) -> AgentResponse:
     output = run.final_output
     if isinstance(output, str):
         # The SDK takes the last message, even if that is commentary.
-        is_commentary = output and _text(run, commentary=True).endswith(output)
-        return read(final if is_commentary else output, task)
+        if output and _text(run, commentary=True).endswith(output):
+            return read(final, task)
+        return read(output, task)
     return with_written_keys(read(with_digits(output, [final]), task), output, final, task)
 
 
@@ -261,26 +266,37 @@ def guard_tools(
         OptionError: A rule's tool is not in the list, or lacks an argument that the rule needs,
             or a tool's MCP server is not given.
     """
-    made = [function_tool(t) if inspect.isroutine(t) else t for t in listed(guard, tools)]
-    check_names(guard, [t.name for t in made if isinstance(t, FunctionTool)], partial=partial)
+    made = []
+    for tool in listed(guard, tools):
+        if inspect.isroutine(tool):
+            tool = function_tool(tool)
+        made.append(tool)
+    names = [tool.name for tool in made if isinstance(tool, FunctionTool)]
+    check_names(guard, names, partial=partial)
     servers = instances("mcp_servers", mcp_servers, MCPServer)
-    return [guarded_copy(guard, t, servers) if isinstance(t, FunctionTool) else t for t in made]
+    guarded = []
+    for tool in made:
+        if isinstance(tool, FunctionTool):
+            tool = guarded_copy(guard, tool, servers)
+        guarded.append(tool)
+    return guarded
 
 
 @dataclasses.dataclass
-class _Turn:
+class _RunHooks:
     """Gives the model the reason for a blocked call, and notes what the SDK would not show."""
 
     users_formatter: Any = None
     blocked: bool = False
-    heard: list[Reply] = dataclasses.field(default_factory=list)
+    heard: list[ProviderReply] = dataclasses.field(default_factory=list)
     """Every reply that the `openai` client got, those for guardrails and tools included."""
     invalid: RunErrorData | None = None
     """The run, if its last reply did not fit the output type."""
 
     def options(self, given: dict[str, Any]) -> dict[str, Any]:
         """The user's keywords for `Runner.run`, with our hooks among them."""
-        context, config = given.get("context"), given.get("run_config") or {}
+        context = given.get("context")
+        config = given.get("run_config") or {}
         if isinstance(context, RunContextWrapper):
             context = context.context
         if not isinstance(config, RunConfig):
@@ -317,7 +333,7 @@ class _Turn:
         problem = _problem_in(self._heard_as(items)) or ending_problem(*statuses)
         return problem or misread(_text(result, commentary=False), result.final_output, task)
 
-    def _heard_as(self, items: list[Any]) -> Reply | None:
+    def _heard_as(self, items: list[Any]) -> ProviderReply | None:
         """The reply that these items came from. A guardrail's own may have come after it."""
         text = "".join(ItemHelpers.extract_text(item) or "" for item in items)
         for reply in reversed(self.heard):
@@ -327,11 +343,16 @@ class _Turn:
         return self.heard[-1] if self.heard else None
 
     async def word_error(self, failed: ToolErrorFormatterArgs[Any]) -> str | None:
-        if block := block_behind(failed.error):
+        block = block_behind(failed.error)
+        if block:
             self.blocked = True
             return str(block)
-        words = self.users_formatter(failed) if self.users_formatter else None
-        return await words if inspect.isawaitable(words) else words
+        if not self.users_formatter:
+            return None
+        words: str | None = self.users_formatter(failed)
+        if inspect.isawaitable(words):
+            words = await words
+        return words
 
     def give_up(self, failed: RunErrorHandlerInput[Any]) -> None:
         """After an empty reply, the SDK would ask in the same words until its turns ran out."""
@@ -345,7 +366,8 @@ class _Turn:
             return BLOCKED
         if isinstance(error, MaxTurnsExceeded):
             items = error.run_data.new_items if error.run_data else ()
-            if self.blocked or any(isinstance(getattr(i, "output", None), Reason) for i in items):
+            outputs = [getattr(item, "output", None) for item in items]
+            if self.blocked or any(isinstance(output, Reason) for output in outputs):
                 return BLOCKED
         if isinstance(error, ModelRefusalError):
             return quoting(REFUSED, error.refusal)
@@ -358,7 +380,7 @@ class _Turn:
         return _problem_in(last) or quoting(UNUSABLE, error.message)
 
 
-def _problem_in(reply: Reply | None) -> str | None:
+def _problem_in(reply: ProviderReply | None) -> str | None:
     """It raises a provider's error, which the SDK ignores or blames on the model."""
     if reply is None:
         return None
@@ -371,7 +393,9 @@ def _problem_in(reply: Reply | None) -> str | None:
 
 
 def _last_items(run: Any) -> list[Any]:
-    return [item for response in run.raw_responses[-1:] for item in response.output]
+    if not run.raw_responses:
+        return []
+    return list(run.raw_responses[-1].output)
 
 
 def _text(run: Any, *, commentary: bool) -> str:
@@ -387,11 +411,13 @@ def _text(run: Any, *, commentary: bool) -> str:
 def _calls_so_far(run: Any) -> list[Any]:
     """The finished calls of a failed turn. A model that forgot them would make them again."""
     items = [item.to_input_item() for item in run.new_items if item.type != "tool_approval_item"]
-    results = [n for n, item in enumerate(items) if item.get("type", "").endswith("_output")]
-    answered = {None, *(items[n].get("call_id") for n in results)}
-    return [
-        item for item in items[: max(results, default=-1) + 1] if item.get("call_id") in answered
-    ]
+    answered = {None}  # An item that is no call has no id, and is kept.
+    end = 0
+    for place, item in enumerate(items):
+        if item.get("type", "").endswith("_output"):
+            answered.add(item.get("call_id"))
+            end = place + 1
+    return [item for item in items[:end] if item.get("call_id") in answered]
 
 
 def _memory(items: list[Any], run: Any) -> Any:

@@ -51,9 +51,16 @@ def from_callable(fn: Callable[..., Any], *, terse: bool = False) -> Adapter:
                 return render_messages(task, terse=terse)
             return getattr(task, name)
 
-        args = [value(p.name) if p.name in _OFFERED else p.default for p in by_position]
+        args = []
+        for parameter in by_position:
+            if parameter.name in _OFFERED:
+                args.append(value(parameter.name))
+            else:
+                args.append(parameter.default)
         output = fn(*args, **{name: value(name) for name in by_name})
-        return _awaited(output, task) if inspect.isawaitable(output) else _read(output, task)
+        if inspect.isawaitable(output):
+            return _awaited(output, task)
+        return _read(output, task)
 
     async def async_agent(task: AgentTask) -> AgentResponse:
         return await _awaited(agent(task), task)
@@ -85,16 +92,24 @@ def _asked_for(fn: Callable[..., Any]) -> tuple[list[inspect.Parameter], list[st
         parameters = list(inspect.signature(fn).parameters.values())
     except (TypeError, ValueError):
         raise OptionError(f"{fn!r} has no signature. Wrap it in a function.") from None
-    named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    if unknown := [p.name for p in named if p.default is p.empty and p.name not in _OFFERED]:
+    by_position = []
+    names: set[str] = set()
+    unknown = []
+    for parameter in parameters:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            names.update(_USUAL)
+        elif parameter.kind is not parameter.VAR_POSITIONAL:
+            names.add(parameter.name)
+            if parameter.kind is parameter.POSITIONAL_ONLY:
+                by_position.append(parameter)
+            if parameter.default is parameter.empty and parameter.name not in _OFFERED:
+                unknown.append(parameter.name)
+    if unknown:
         raise OptionError(
             f"The function requires {', '.join(unknown)}, but can be given only "
             f"{', '.join(_OFFERED)}. Rename the parameter, or bind it with functools.partial."
         )
-    by_position = [p for p in named if p.kind is p.POSITIONAL_ONLY]
-    takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    names = {p.name for p in named}.union(_USUAL if takes_all else ())
-    names -= {p.name for p in by_position} | _bound(fn)
+    names -= {parameter.name for parameter in by_position} | _bound(fn)
     return by_position, [name for name in _OFFERED if name in names]
 
 

@@ -143,37 +143,38 @@ class _Caller:
     async def ask(self, task: AgentTask, given: dict[str, Any]) -> AgentResponse:
         spent = RunUsage()  # Filled in place, so it is known when the run raises too.
         our_type = None if "output_type" in given else self._output_type(task)
-        turn = _Turn(task, has_our_schema=our_type is not None)
+        hooks = _RunHooks(task, has_our_schema=our_type is not None)
         # An inferred name would be that of our variable, and be written to the user's agent.
         options = {"infer_name": False, "output_type": our_type, **given}
-        options |= {"usage": spent, "capabilities": [*(given.get("capabilities") or ()), turn]}
+        options |= {"usage": spent, "capabilities": [*(given.get("capabilities") or ()), hooks]}
         options |= self._conversation(task)
         if task.is_chat:  # pydantic-ai expects a history to hold the system prompt already.
             options["capabilities"].insert(0, ReinjectSystemPrompt())
         try:
             result = await self.agent.run(**options)
         except Exception as error:
-            if turn.refuses_our_schema(error):
+            if hooks.refuses_our_schema(error):
                 self.schema.turn_off(task)
                 return await self.ask(task, given)
-            problem = turn.explain(error)
+            problem = hooks.explain(error)
             if problem is None:
                 raise
         else:
-            answer = turn.answer_in(result)
-            problem = turn.problem_of(result, answer)
+            answer = hooks.answer_in(result)
+            problem = hooks.problem_of(result, answer)
             pause = pause_in(result)
             if pause and not problem:
                 return paused(pause, state_of(result), task, usage_of(spent))
         usage = usage_of(spent)
         keep = keeps_turns(self.keep, task)
-        if why := declined_in(turn.said.values(), task):
+        why = declined_in(hooks.said.values(), task)
+        if why:
             return AgentResponse(usage=usage, declined=why)
-        if turn.has_our_schema and turn.was_empty():
+        if hooks.has_our_schema and hooks.was_empty():
             self.schema.turn_off(task)
         if problem:
             # A model that forgot the calls of a failed turn would make them again.
-            memory = dump_messages(turn.sent) if keep and turn.called else None
+            memory = dump_messages(hooks.sent) if keep and hooks.called else None
             return AgentResponse(usage=usage, problem=problem, memory=memory)
         memory = dump_messages(result.all_messages()) if keep else None
         return respond(answer, task, usage, memory)
@@ -226,7 +227,11 @@ def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) ->
     Raises:
         OptionError: A rule's tool is not in the list, or lacks an argument that the rule needs.
     """
-    made = [Tool(t) if inspect.isroutine(t) else t for t in listed(guard, tools)]
+    made = []
+    for tool in listed(guard, tools):
+        if inspect.isroutine(tool):
+            tool = Tool(tool)
+        made.append(tool)
     for tool in made:
         if not isinstance(tool, Tool):
             raise wrong_type("guard_tools", "pydantic-ai tools or functions", tool)
@@ -235,7 +240,8 @@ def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) ->
 
 
 def _guarded_copy(guard: Guard, tool: Tool[Any]) -> Tool[Any]:
-    schema, made = tool.function_schema, copy.copy(tool)
+    schema = tool.function_schema
+    made = copy.copy(tool)
     made.function = guard_function(
         guard,
         tool.name,
@@ -283,7 +289,7 @@ def _refuse_unguarded(ctx: RunContext[Any], request: Any, ruled: list[str]) -> N
                 raise unguarded(name, HOSTED)
 
 
-class _Turn(AbstractCapability[Any]):
+class _RunHooks(AbstractCapability[Any]):
     """Gives the model the reason for a blocked call, and notes what an error would not show."""
 
     def __init__(self, task: AgentTask, *, has_our_schema: bool) -> None:
@@ -304,11 +310,14 @@ class _Turn(AbstractCapability[Any]):
         self.blocked_replies: set[int] = set()
 
     async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
-        if declined_in(self.said.values(), self.task):  # Or it would be pressed for an answer.
+        # pydantic-ai would press a model that has declined for an answer.
+        if declined_in(self.said.values(), self.task):
             raise exceptions.UnexpectedModelBehavior("The model declined.")
         if self.task.guarded_tools:
             _refuse_unguarded(ctx, request_context, self.task.guarded_tools)
-        self.sent, self.reply, self.said = list(ctx.messages), None, {}
+        self.sent = list(ctx.messages)
+        self.reply = None
+        self.said = {}
         self.typed = None
         self.requests += 1
         return request_context
@@ -325,7 +334,8 @@ class _Turn(AbstractCapability[Any]):
         self.replies += 1
         self.streamed = request.streaming
         self.output_tools = {tool.name for tool in request.model_request_parameters.output_tools}
-        self.reply, self.said = reply, {None: _text(reply, commentary=False)}
+        self.reply = reply
+        self.said = {None: _text(reply, commentary=False)}
         for call in reply.tool_calls:  # Text is kept as it came, since parsing rounds its numbers.
             text = call.args if isinstance(call.args, str) else call.args_as_json_str()
             self.said[call.tool_call_id] = text
@@ -342,7 +352,8 @@ class _Turn(AbstractCapability[Any]):
     async def before_output_process(self, ctx: RunContext[Any], **given: Any) -> Any:
         call = given["output_context"].tool_call
         if self.typed is None and not isinstance(given["output"], str):
-            self.typed = given["output"], self.said.get(call.tool_call_id if call else None, "")
+            call_id = call.tool_call_id if call else None
+            self.typed = given["output"], self.said.get(call_id, "")
         return given["output"]
 
     async def before_tool_execute(self, ctx: RunContext[Any], **given: Any) -> Any:
@@ -354,7 +365,8 @@ class _Turn(AbstractCapability[Any]):
         try:
             return await given["handler"](given["args"])
         except Exception as error:
-            if (block := block_behind(error)) is None:
+            block = block_behind(error)
+            if block is None:
                 raise
         self.blocked_replies.add(ctx.run_step)
         if len(self.blocked_replies) >= MAX_BLOCKED_REPLIES:
@@ -407,14 +419,18 @@ class _Turn(AbstractCapability[Any]):
 
     def problem_of(self, result: AgentRunResult[Any], answer: AgentResponse) -> str | None:
         """pydantic-ai takes the first answer in a reply, however that reply ended."""
-        reply, task = result.response, self.task
+        reply = result.response
+        task = self.task
         ending = self._ending_problem(reply)
         if ending:
             return ending
         if isinstance(result.output, DeferredToolRequests):
             return PAUSED if result.output.calls else None
         final = _text(reply, commentary=False)
-        calls = [c.args_as_dict() for c in reply.tool_calls if c.tool_name in self.output_tools]
+        calls = []
+        for call in reply.tool_calls:
+            if call.tool_name in self.output_tools:
+                calls.append(call.args_as_dict())
         if calls:
             return rival_calls(calls, task) or contradicted(answer.claims, final, task)
         commentary = _text(reply, commentary=True)

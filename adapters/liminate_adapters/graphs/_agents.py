@@ -178,8 +178,10 @@ def from_pydantic_ai(
 def _read_pydantic_agent(agents: AgentWalker, agent: Any, step: str) -> None:
     from pydantic_ai.agent import AbstractAgent
 
-    tools = [tool for toolset in agent.toolsets for tool in _toolset_tools(agents, toolset, step)]
-    tools += [(f.__name__, f) for f in _output_functions(agent.output_type)]
+    tools: list[tuple[str, object]] = []
+    for toolset in agent.toolsets:
+        tools += _toolset_tools(agents, toolset, step)
+    tools += [(function.__name__, function) for function in _output_functions(agent.output_type)]
     for native in agent.root_capability.get_native_tools():
         if callable(native):
             label = getattr(native, "__name__", type(native).__name__)
@@ -187,7 +189,7 @@ def _read_pydantic_agent(agents: AgentWalker, agent: Any, step: str) -> None:
         elif native.kind == "mcp_server":
             listed = native.allowed_tools or agents.stated_tools(step, native.id)
             tools += [(name, None) for name in listed]
-        elif native.kind != "tool_search":  # every agent has it, and it only finds other tools
+        elif native.kind != "tool_search":  # Every agent has it, and it only finds other tools.
             tools.append((native.kind, None))
     for name, function in tools:
         agents.tool(step, name, referred(function, (AbstractAgent,)))
@@ -202,7 +204,10 @@ def _toolset_tools(agents: AgentWalker, toolset: Any, step: str) -> list[tuple[s
     if isinstance(toolset, toolsets.ExternalToolset):
         return [(tool.name, None) for tool in toolset.tool_defs]
     if isinstance(toolset, toolsets.CombinedToolset):
-        return [tool for part in toolset.toolsets for tool in _toolset_tools(agents, part, step)]
+        combined = []
+        for part in toolset.toolsets:
+            combined += _toolset_tools(agents, part, step)
+        return combined
     if not isinstance(toolset, toolsets.WrapperToolset):
         label = toolset.id or type(toolset).__name__
         return [(name, None) for name in agents.stated_tools(step, label)]

@@ -65,8 +65,8 @@ def reach(successors: Mapping[str, Iterable[str]], starts: Iterable[str]) -> set
 MODES: tuple[Mode, ...] = ("DIRECT", "DELEGATED", "RETRY")
 
 
-def stronger(a: Mode, b: Mode) -> Mode:
-    return max(a, b, key=MODES.index)
+def stronger(first: Mode, second: Mode) -> Mode:
+    return max(first, second, key=MODES.index)
 
 
 def modes_from(entry: str, links: list[Transition]) -> dict[str, set[Mode]]:
@@ -78,7 +78,8 @@ def modes_from(entry: str, links: list[Transition]) -> dict[str, set[Mode]]:
     todo: list[tuple[str, Mode]] = [(entry, "DIRECT")]
     for node, mode in todo:
         for target, edge_mode in leaving[node]:
-            if (there := stronger(mode, edge_mode)) not in modes[target]:
+            there = stronger(mode, edge_mode)
+            if there not in modes[target]:
                 modes[target].add(there)
                 todo.append((target, there))
     return modes
@@ -87,7 +88,8 @@ def modes_from(entry: str, links: list[Transition]) -> dict[str, set[Mode]]:
 def back_links(flow: Flow, entry: str) -> set[tuple[str, str]]:
     """The links that close a loop: each leads to a step on the way from the entry to it."""
     successors = flow.successors()
-    back, seen = set(), {entry}
+    back = set()
+    seen = {entry}
     way = {entry: iter(successors[entry])}
     while way:
         step = next(reversed(way))
@@ -103,27 +105,35 @@ def back_links(flow: Flow, entry: str) -> set[tuple[str, str]]:
 
 
 def without_loops(flow: Flow, entry: str, back: set[tuple[str, str]]) -> list[Transition]:
-    calls: list[Transition] = [
-        (s, e, "DIRECT") for s, effects in flow.calls.items() for e in effects
-    ]
+    calls: list[Transition] = []
+    for step, effects in flow.calls.items():
+        calls += [(step, effect, "DIRECT") for effect in effects]
     links = [link for link in flow.links if link[:2] not in back] + calls
     # Whatever leaves the head of a loop may leave it again.
     heads = {target for _, target in back}
     links += [(source, target, "RETRY") for source, target, _ in links if source in heads]
     # A cut link can be the only way to an effect in some mode, as in a hand-off back.
-    real, kept = modes_from(entry, flow.links + calls), modes_from(entry, links)
+    real = modes_from(entry, flow.links + calls)
+    kept = modes_from(entry, links)
     for _, effect, _ in calls:
         links += [(entry, effect, mode) for mode in MODES if mode in real[effect] - kept[effect]]
     return links
 
 
+def effects_from(flow: Flow, successors: Mapping[str, list[str]], starts: list[str]) -> set[str]:
+    """The effects of these steps, and of all that they lead to."""
+    effects: set[str] = set()
+    for step in reach(successors, starts):
+        effects.update(flow.calls[step])
+    return effects
+
+
 def followers(flow: Flow) -> dict[str, set[str]]:
     """For each effect, those that may happen after it in one run."""
     successors = flow.successors()
-    onwards = {
-        step: {effect for later in reach(successors, [step]) for effect in flow.calls[later]}
-        for step in flow.calls
-    }
+    onwards: dict[str, set[str]] = {}
+    for step in flow.calls:
+        onwards[step] = effects_from(flow, successors, [step])
     after: dict[str, set[str]] = {}
     for step, effects in flow.calls.items():
         for effect in effects:
@@ -146,17 +156,20 @@ def order_links(
 ) -> list[Transition]:
     """Link only what no path shows yet: a link for each pair would pass the limit at 60 tools."""
     links: list[Transition] = []
-    # through[b][a]: the modes at b of the paths that pass a.
+    # For each effect, and each effect on a path to it, the modes in which such paths arrive.
     through: dict[str, dict[str, set[Mode]]] = {}
-    for i, b in enumerate(line):
-        here = through[b] = {b: set(modes[b])}
-        for a in (a for a in reversed(line[:i]) if b in after[a]):
-            weakest = min(through[a][a], key=MODES.index)
-            for mode in (mode for mode in MODES if mode in modes[b]):
-                if stronger(weakest, mode) in here.get(a, ()):
+    for place, target in enumerate(line):
+        here = through[target] = {target: set(modes[target])}
+        target_modes = [mode for mode in MODES if mode in modes[target]]
+        for source in reversed(line[:place]):
+            if target not in after[source]:
+                continue
+            weakest = min(through[source][source], key=MODES.index)
+            for mode in target_modes:
+                if stronger(weakest, mode) in here.get(source, ()):
                     continue
-                links.append((a, b, mode))
-                for earlier, found in through[a].items():
-                    here.setdefault(earlier, set()).update(stronger(m, mode) for m in found)
-                here[b] |= here[a]
+                links.append((source, target, mode))
+                for earlier, found in through[source].items():
+                    here.setdefault(earlier, set()).update(stronger(one, mode) for one in found)
+                here[target] |= here[source]
     return links

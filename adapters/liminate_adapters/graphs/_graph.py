@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations
 
 from pydantic import ValidationError
 
@@ -14,10 +15,10 @@ from ._flow import (
     Flow,
     Transition,
     back_links,
+    effects_from,
     followers,
     modes_from,
     order_links,
-    reach,
     sort_effects,
     without_loops,
 )
@@ -80,13 +81,14 @@ def derive(flow: Flow, order: Iterable[str]) -> DerivedGraph:
 
 def _repeatable(flow: Flow, back: set[tuple[str, str]]) -> set[str]:
     successors = flow.successors()
-    starts = [head for _, head in back] + [s for fork in flow.forks for s in successors[fork]]
-    callers = Counter(effect for effects in flow.calls.values() for effect in effects)
-    return (
-        flow.repeatable
-        | {effect for step in reach(successors, starts) for effect in flow.calls[step]}
-        | {effect for effect, count in callers.items() if count > 1}
-    )
+    starts = [head for _, head in back]
+    for fork in flow.forks:
+        starts += successors[fork]
+    callers: Counter[str] = Counter()
+    for effects in flow.calls.values():
+        callers.update(effects)
+    shared = {effect for effect, count in callers.items() if count > 1}
+    return flow.repeatable | effects_from(flow, successors, starts) | shared
 
 
 def _graph(
@@ -98,7 +100,9 @@ def _graph(
             raise GraphError(f"{effect!r} cannot be an effect's id. {mend}", effect)
     nodes = [Node(id=step, type="agent", repeatable=False) for step in steps]
     nodes += [Node(id=name, type="effect", repeatable=name in repeatable) for name in effects]
-    edges = [Edge(source=a, target=b, mode=mode) for a, b, mode in dict.fromkeys(links)]
+    edges = []
+    for source, target, mode in dict.fromkeys(links):
+        edges.append(Edge(source=source, target=target, mode=mode))
     try:
         return Graph(nodes=tuple(nodes), edges=tuple(edges), entrypoints=(steps[0],))
     except ValidationError as error:
@@ -123,9 +127,12 @@ def _notes(
     if any(mode == "DELEGATED" for _, _, mode in flow.links):
         notes.append("Every effect that may run after a delegate counts as delegated too.")
     notes += _ALWAYS
-    lost = [(a, b) for i, a in enumerate(line) for b in line[i + 1 :] if a in after[b]]
-    if lost:
-        affected = {effect for pair in lost for effect in pair}
+    # These effects can also come in an order that the line does not show.
+    affected: set[str] = set()
+    for earlier, later in combinations(line, 2):
+        if earlier in after[later]:
+            affected.update((earlier, later))
+    if affected:
         shown = ", ".join(repr(effect) for effect in line if effect in affected)
         notes.append(
             f"SEQUENCE sees these only in the order {shown}, though others can happen: do not "

@@ -1,4 +1,4 @@
-"""Read a compiled LangGraph from its builder: `get_graph()` drops the edges that it cannot tell."""
+"""Reads a compiled LangGraph from its builder: `get_graph()` drops edges that it cannot tell."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -93,23 +93,26 @@ class _GraphReader:
         self, effects: list[str], delegates: list[str], routes: dict[str, list[str]]
     ) -> None:
         self.flow = Flow()
-        self.effects, self.delegates, self.routes = effects, delegates, routes
+        self.effects = effects
+        self.delegates = delegates
+        self.routes = routes
         self.paths: set[str] = set()
         self.starts: set[str] = set()
 
-    def read(self, graph: Any, prefix: str, open_: dict[int, str], *, may_leave: bool) -> str:
-        """Add a graph, and return its first step. `open_` has those of the graphs around it."""
+    def read(self, graph: Any, prefix: str, around: dict[int, str], *, may_leave: bool) -> str:
+        """Add a graph, and return its first step. `around` has those of the enclosing graphs."""
         builder = graph.builder
         steps = {name: self.flow.step(prefix + name) for name in (START, *builder.nodes)}
         self.starts.add(prefix + START)
         self.paths.update(prefix + name for name in builder.nodes)
-        open_ = {**open_, id(graph): steps[START]}
+        around = {**around, id(graph): steps[START]}
         exits = {START: [steps[START]]}
         for name, spec in builder.nodes.items():
-            path, inside = prefix + name, contents(spec.runnable)
-            told = bool(spec.ends) or path in self.routes
-            _check_commands(path, prefix, inside, told=told, may_leave=may_leave)
-            exits[name] = self._node(steps[name], path, inside, open_, told=told)
+            path = prefix + name
+            inside = contents(spec.runnable)
+            has_targets = bool(spec.ends) or path in self.routes
+            _check_commands(path, prefix, inside, has_targets=has_targets, may_leave=may_leave)
+            exits[name] = self._node(steps[name], path, inside, around, has_targets=has_targets)
             if spec.retry_policy or inside.retries:
                 self.flow.link(steps[name], steps[name])
         targets = {name: self._connect(builder, name, prefix, steps, exits) for name in steps}
@@ -117,11 +120,18 @@ class _GraphReader:
         return steps[START]
 
     def _node(
-        self, step: str, path: str, inside: NodeContents, open_: dict[int, str], *, told: bool
+        self,
+        step: str,
+        path: str,
+        inside: NodeContents,
+        around: dict[int, str],
+        *,
+        has_targets: bool,
     ) -> list[str]:
         """Add what a node does, and return the steps from which the graph goes on."""
         # The node itself is always one: after a delegate returns, its caller acts directly again.
-        exits, actor = [step], step
+        exits = [step]
+        actor = step
         if path in self.delegates:
             actor = self.flow.step(f"{path} (delegate)")
             self.flow.link(step, actor, "DELEGATED")
@@ -132,10 +142,10 @@ class _GraphReader:
             self.flow.tool(actor, tool)
         count = 0
         for graph in inside.graphs:
-            if id(graph) in open_:
-                self.flow.link(actor, open_[id(graph)], "DELEGATED")
+            if id(graph) in around:
+                self.flow.link(actor, around[id(graph)], "DELEGATED")
             elif hasattr(graph, "builder"):
-                start = self.read(graph, f"{path}/", open_, may_leave=told)
+                start = self.read(graph, f"{path}/", around, may_leave=has_targets)
                 self.flow.link(actor, start, "DELEGATED")
                 count += 1
                 exits.append(self._way_out(path, start))
@@ -171,9 +181,9 @@ class _GraphReader:
         steps: dict[str, str],
         exits: dict[str, list[str]],
     ) -> list[str]:
-        """Transition a node to its targets, and return them."""
-        sure = {b for a, b in builder.edges if a == name}
-        sure |= {b for sources, b in builder.waiting_edges if name in sources}
+        """Link a node to its targets, and return them."""
+        sure = {target for source, target in builder.edges if source == name}
+        sure |= {target for sources, target in builder.waiting_edges if name in sources}
         sure.discard(END)
         maybe = self._chosen(builder, name, prefix + name) - {END}
         targets = sorted(sure | maybe)
@@ -183,9 +193,9 @@ class _GraphReader:
         # A Send starts its target many times, and so do parallel branches that meet again.
         if maybe or len(sure) > 1:
             self.flow.forks.add(steps[name])
-        self.flow.parallel += [
-            (steps[a], steps[b]) for a, b in combinations(targets, 2) if a in sure or b in sure
-        ]
+        for one, other in combinations(targets, 2):
+            if one in sure or other in sure:
+                self.flow.parallel.append((steps[one], steps[other]))
         return targets
 
     def _chosen(self, builder: Any, name: str, path: str) -> set[str]:
@@ -201,17 +211,19 @@ class _GraphReader:
                     path,
                 )
             targets.update((branch.ends or {}).values())
-        if spec := builder.nodes.get(name):
+        spec = builder.nodes.get(name)
+        if spec:
             targets.update(spec.ends or ())
-            if handler := getattr(spec, "error_handler_node", None):
+            handler = getattr(spec, "error_handler_node", None)
+            if handler:
                 targets.add(handler)
         return targets
 
 
 def _check_commands(
-    path: str, prefix: str, inside: NodeContents, *, told: bool, may_leave: bool
+    path: str, prefix: str, inside: NodeContents, *, has_targets: bool, may_leave: bool
 ) -> None:
-    if inside.jumps and not told:
+    if inside.jumps and not has_targets:
         raise GraphError(
             f"The node {path!r} builds a Command(goto=...) and does not say where it leads. "
             f"Annotate it with -> Command[Literal[...]], or {_mend(path)}.",
@@ -249,7 +261,8 @@ def contents(runnable: object) -> NodeContents:
     from langgraph.pregel.protocol import PregelProtocol
 
     found = NodeContents()
-    todo, seen = [runnable], set()
+    todo = [runnable]
+    seen = set()
     for part in todo:
         if id(part) in seen:
             continue
@@ -258,10 +271,13 @@ def contents(runnable: object) -> NodeContents:
             found.graphs.append(part)
         elif isinstance(part, ToolNode):
             todo += part.tools_by_name.values()
-        elif isinstance(part, dict | list | tuple):
-            todo += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, dict):
+            todo += part.values()
+        elif isinstance(part, list | tuple):
+            todo += part
         elif isinstance(part, Runnable):
-            found.tools += [part.name] if isinstance(part, BaseTool) else []
+            if isinstance(part, BaseTool):
+                found.tools.append(part.name)
             found.retries |= isinstance(part, RunnableRetry)
             todo += members(part, _INSIDE.split())
         elif callable(part):
