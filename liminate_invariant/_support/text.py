@@ -9,6 +9,9 @@ from fractions import Fraction
 
 from .masking import masked
 
+CUT = "[... cut ...]"
+"""It stands where a part of a text is left out."""
+
 # Controls, format characters (bidi among them), surrogates, and line and paragraph separators.
 _ACTIVE = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _JOINERS = "\u200c\u200d"  # Ordinary spelling in Persian, Indic scripts and emoji.
@@ -177,14 +180,14 @@ def excerpt(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     head = limit // 2
-    return f"{text[:head]} [... cut ...] {text[head - limit :]}"
+    return f"{text[:head]} {CUT} {text[head - limit :]}"
 
 
 def tail(text: str, limit: int) -> str:
     text = masked(text)
     if len(text) <= limit:
         return text
-    return f"[... cut ...] {text[-limit:]}"
+    return f"{CUT} {text[-limit:]}"
 
 
 def uncoloured(text: str) -> str:

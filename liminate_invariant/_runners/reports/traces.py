@@ -3,7 +3,7 @@
 import re
 from itertools import groupby
 
-from ..._support.text import excerpt, uncoloured
+from ..._support.text import CUT, excerpt, uncoloured
 
 MAX_TRACE = 900
 _INNERMOST = 2
@@ -66,10 +66,10 @@ def _without_foreign_python(lines: list[str]) -> list[str]:
 
 def _whole_lines(text: str) -> str:
     """The start and the end of a long text, cut between lines where that loses little."""
-    head, cut, tail = excerpt(text, MAX_TRACE).partition(" [... cut ...] ")
+    head, cut, tail = excerpt(text, MAX_TRACE).partition(f" {CUT} ")
     if not cut or "\n" not in head[-200:] or "\n" not in tail[:200]:
         return head + cut + tail
-    return "\n".join([head.rpartition("\n")[0], cut.strip(), tail.partition("\n")[2]])
+    return "\n".join([head.rpartition("\n")[0], CUT, tail.partition("\n")[2]])
 
 
 def summary(text: str) -> str:
