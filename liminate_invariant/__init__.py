@@ -6,7 +6,7 @@ PYTEST_DONT_REWRITE: without this word, pytest warns if a plugin's package was i
 import importlib as _importlib
 from typing import TYPE_CHECKING
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Every pytest run imports this package for its plugin, so the rest waits until it is used.
 if TYPE_CHECKING:
