@@ -65,7 +65,8 @@ class _Command(TyperCommand):
         panels: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             default = "Arguments" if parameter.param_type_name == "argument" else "Options"
-            if row := parameter.get_help_record(ctx):
+            row = parameter.get_help_record(ctx)
+            if row:
                 title = getattr(parameter, "rich_help_panel", None) or default
                 panels.setdefault(title, []).append(row)
         for title, rows in panels.items():
@@ -154,7 +155,9 @@ def _app_for(args: list[str]) -> tuple[typer.Typer, list[str]]:
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
     open_streams()
-    typed = list(sys.argv[1:] if args is None else args)
+    if args is None:
+        args = sys.argv[1:]
+    typed = list(args)
     ARGUMENTS.set(typed)
     app, words = _app_for(typed)
     name = " ".join([PROGRAM, *words])

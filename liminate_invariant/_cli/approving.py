@@ -33,9 +33,13 @@ def with_stored_contract(
     contract = config.contract
     if contract is None or not _is_under_review(contract, saved):
         return config, {}
-    config = config.with_reader(
-        lambda path: saved.contract if path == contract else read_text(path)
-    )
+
+    def read(path: Path) -> str:
+        if path == contract:
+            return saved.contract
+        return read_text(path)
+
+    config = config.with_reader(read)
     return config, {os.path.abspath(contract): saved.contract.encode()}
 
 
@@ -45,8 +49,10 @@ def has_edited_settings(config: Settings, saved: InvariantResult) -> bool:
 
 
 def _is_under_review(file: Path, saved: InvariantResult) -> bool:
-    edits = saved.review.edits if saved.review else []
-    return any(edit.file and Path(edit.file).resolve() == file.resolve() for edit in edits)
+    if saved.review is None:
+        return False
+    edited = [Path(edit.file).resolve() for edit in saved.review.edits if edit.file]
+    return file.resolve() in edited
 
 
 def change_again(flags: RunFlags, judged: JudgedChange) -> tuple[WorkTreeChange, Settings]:
@@ -67,7 +73,7 @@ def as_resumed(spec: RunSpec, judged: JudgedChange, resume: Resume) -> RunSpec:
     """
     assert spec.change is not None
     # The stored run watches only the files that it knew of.
-    if not {*spec.change.edited} <= {*judged.edited} or spec.change.own != judged.own:
+    if not set(spec.change.edited).issubset(judged.edited) or spec.change.own != judged.own:
         raise InputError(
             "the set of edited settings, contract and workflow files has changed since the change "
             "was verified.\n"

@@ -55,8 +55,10 @@ def exit_status(command: Callable[[], Any]) -> int:
         if not hasattr(error, "format_message"):
             raise
         context = getattr(error, "ctx", None)
-        hint = f"\nhint: see '{context.command_path} --help'" if context else ""
-        _complain(f"error: {error.format_message()}{hint}")
+        text = error.format_message()
+        if context:
+            text += f"\nhint: see '{context.command_path} --help'"
+        _complain(f"error: {text}")
         return BAD_INPUT
     return int(status or PASSED)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from .._models.errors import InputError
-from .._models.events import AgentAnswered, CycleFinished, RunFinished
+from .._models.events import AgentAnswered, CycleFinished, Event, RunFinished
 from .._models.result import InvariantResult, status_of
 from .._models.store_errors import StoreError
 from .._reports import terminal
@@ -54,24 +54,32 @@ class RunOutput:
         log_flags: LogFlags,
         resumed: Path | None = None,
     ) -> None:
-        self._output, self._logs = output, log_flags
-        self._coverage = coverage = CoverageConfig(**vars(coverage_flags))
-        save, read = output.save, config.input_files()
-        self._contract_file = read[0].absolute()
-        self._coverage_file = coverage.target([*read, resumed] if resumed else read, save)
-        self.load_tracker = functools.partial(coverage.load, self._coverage_file)
-        if save is not None:
-            check_writable(save, keep=[*read, *config.store_files()])
-        self._file = None if save is None else FileRunStore(save, log_flags.warn)
-        for own in filter(None, (self._coverage_file, resumed)):
-            claim_output(own)
+        self._output = output
+        self._logs = log_flags
+        self._coverage = CoverageConfig(**vars(coverage_flags))
+        inputs = config.input_files()
+        self._contract_file = inputs[0].absolute()
+        read = list(inputs)
+        if resumed:
+            read.append(resumed)
+        self._coverage_file = self._coverage.target(read, output.save)
+        self.load_tracker = functools.partial(self._coverage.load, self._coverage_file)
+        self._file: FileRunStore | None = None
+        if output.save is not None:
+            check_writable(output.save, keep=[*inputs, *config.store_files()])
+            self._file = FileRunStore(output.save, log_flags.warn)
+        for own in (self._coverage_file, resumed):
+            if own:
+                claim_output(own)
         self._evidence: TrackerFile | None = None
 
     def follow(self, spec: RunSpec, out: TextIO, confirm: Callable[[], None] | None = None) -> int:
         """`confirm` may raise an error, to keep the result from being shown."""
         if spec.change is None:  # `verify` asks no agent.
             spec = for_a_command(spec)
-        run = prepare(spec if self._file is None else replace(spec, stores=[self._file]))
+        if self._file is not None:
+            spec = replace(spec, stores=[self._file])
+        run = prepare(spec)
         self._logs.configure()
         self._warn_before(run)
         tracker = run.options.get("coverage")
@@ -102,21 +110,28 @@ class RunOutput:
             self._logs.warn(warning)
 
     async def _result_of(self, run: PreparedRun) -> InvariantResult:
-        shown = self._logs.wants_progress(self._output.progress)
-        console, change = console_for(sys.stderr), run.spec.change
-        progress = show_measuring(console, change) if change else show_progress(console)
-        display = progress if shown else contextlib.nullcontext()
         values = ValueMasking(run.rules.contract.text)
-        with display as show:
+        with self._progress(run) as show:
             async with RunFeed(run) as events:
                 async for event in events:
-                    if show is not None:
-                        has_values = isinstance(event, AgentAnswered | CycleFinished)
-                        show(values.conceal(event, run.state) if has_values else event)
+                    if show and isinstance(event, AgentAnswered | CycleFinished):
+                        show(values.conceal(event, run.state))
+                    elif show:
+                        show(event)
                     if isinstance(event, CycleFinished):
                         self._save_evidence_so_far()
         assert isinstance(event, RunFinished)
         return event.result
+
+    def _progress(
+        self, run: PreparedRun
+    ) -> contextlib.AbstractContextManager[Callable[[Event], None] | None]:
+        if not self._logs.wants_progress(self._output.progress):
+            return contextlib.nullcontext()
+        console = console_for(sys.stderr)
+        if run.spec.change:
+            return show_measuring(console, run.spec.change)
+        return show_progress(console)
 
     def _save_evidence_so_far(self) -> None:
         """Save the evidence. If that fails, only warn, so that the work under way goes on."""

@@ -20,7 +20,8 @@ def is_run_without_a_commit() -> bool:
 
 
 def base_from_pre_commit(root: Path) -> str | None:
-    if start := os.environ.get("PRE_COMMIT_FROM_REF"):
+    start = os.environ.get("PRE_COMMIT_FROM_REF")
+    if start:
         return base_of_range(root, start, os.environ.get("PRE_COMMIT_TO_REF", "HEAD"))
     return None
 
@@ -32,7 +33,9 @@ class StagedCommit:
         self._root = root
         # `git commit -a` and `git commit FILE` stage in an index of their own.
         index = os.environ.get("GIT_INDEX_FILE")
-        self._env = {"GIT_INDEX_FILE": os.path.abspath(index)} if index else None
+        self._env = None
+        if index:
+            self._env = {"GIT_INDEX_FILE": os.path.abspath(index)}
         self._entries = self._ask("ls-files", "--stage")
         self._others = self._untracked()
 
@@ -40,10 +43,13 @@ class StagedCommit:
         others = self._others
         # The base has a file that `git rm --cached` takes out, so it is not among the changes.
         removed = self._ask("diff", "--cached", "--name-only", "--no-renames", "--diff-filter=D")
-        kept = [path for path in removed if self._is_file(path)]
-        extra = sorted({*kept, *(path for path in others if path in changed)})
-        needed = [p for p in extra if _is_code(p) or (p in kept and p in others)]
-        if left_out := [*self._unstaged(), *needed]:
+        kept = {path for path in removed if self._is_file(path)}
+        extra = sorted(kept | others.intersection(changed))
+        left_out = self._unstaged()
+        for path in extra:
+            if _is_code(path) or (path in kept and path in others):
+                left_out.append(path)
+        if left_out:
             raise InputError(
                 f"the commit lacks {', '.join(left_out[:_LISTED])} as the work tree has it, so the "
                 "tests would judge other code.\nhint: stage it, ignore it, or set it aside with: "

@@ -20,7 +20,8 @@ def publish(result: InvariantResult, contract: Path, warn: Callable[[str], None]
     """Does nothing elsewhere. `contract` is absolute."""
     if os.environ.get("GITHUB_ACTIONS") == "true":
         _annotate(result, contract)
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    if summary:
         from .._reports.run import describe_run
         from .._reports.writers import to_markdown
 
@@ -37,17 +38,21 @@ def _annotate(result: InvariantResult, contract: Path) -> None:
         for approval in result.waiting:
             _command("warning", {"title": WAITS}, name_of(approval))
         return
-    if review := open_review(result):
+    review = open_review(result)
+    if review:
         for edit in review.edits:
             _command("warning", {"title": NEEDS_A_PERSON}, f"{edit.path}: {' '.join(edit.reasons)}")
         return
     root = Path(os.environ.get("GITHUB_WORKSPACE", "")).resolve()
     path = contract.resolve()
-    file = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
+    if path.is_relative_to(root):
+        path = path.relative_to(root)
     for level, claims in ("error", result.escalated), ("notice", result.pending):
         for claim in claims:
-            place = {"file": file, "line": str(claim.line), "title": clip(claim.name, 200)}
-            place = place if claim.line else {"title": place["title"]}
+            place = {}
+            if claim.line:
+                place = {"file": path.as_posix(), "line": str(claim.line)}
+            place["title"] = clip(claim.name, 200)
             _command(level, place, claim.message or str(claim.cause))
     for failure in result.effect_failures:
         title = "The change failed" if result.change else "The run did not converge"
@@ -62,6 +67,9 @@ def _annotate(result: InvariantResult, contract: Path) -> None:
 
 def _command(level: str, properties: dict[str, str], message: str) -> None:
     # The runner reads both streams, and standard output is the result's alone.
-    listed = ",".join(f"{k}={inert(v).translate(_PROPERTY_ESCAPES)}" for k, v in properties.items())
+    pairs = []
+    for name, value in properties.items():
+        pairs.append(f"{name}={inert(value).translate(_PROPERTY_ESCAPES)}")
+    listed = ",".join(pairs)
     text = inert(clip(message, _LONGEST)).translate(_ESCAPES)
     print(f"::{level} {listed}::{text}", file=sys.stderr)

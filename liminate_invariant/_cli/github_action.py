@@ -16,7 +16,7 @@ from .._models.review import Review
 from .._support.text import inert_line
 from .._worktree.git import find_root, git
 from .exits import PASSED, WAITING
-from .github_review import Approval, NoApproval, find_approval
+from .github_review import NoApproval, PullRequestApproval, find_approval
 
 
 def look_for_approval() -> None:
@@ -47,7 +47,8 @@ def verify(result: Path, flags: list[str]) -> int:
         if status != PASSED:
             return status
         # The tests have run again, and the token came from a file that they could reach.
-        if review := _review_in(result):
+        review = _review_in(result)
+        if review:
             _check_committed(review, approval)
     except NoApproval as why:
         _tell("error", f"The edits are not approved. {why}")
@@ -57,9 +58,10 @@ def verify(result: Path, flags: list[str]) -> int:
     return PASSED
 
 
-def _approval() -> Approval:
-    if found := os.environ["ACTION_APPROVAL"]:
-        return Approval(*json.loads(found))
+def _approval() -> PullRequestApproval:
+    found = os.environ["ACTION_APPROVAL"]
+    if found:
+        return PullRequestApproval(*json.loads(found))
     raise NoApproval(os.environ["ACTION_REFUSAL"])
 
 
@@ -67,7 +69,7 @@ def _review_in(result: Path) -> Review | None:
     return InvariantResult.model_validate_json(result.read_bytes()).review
 
 
-def _check_committed(review: Review, approval: Approval) -> None:
+def _check_committed(review: Review, approval: PullRequestApproval) -> None:
     """Raise `NoApproval` if a file under review differs from the commit that was checked out.
 
     The reviewer approved that commit, and not what a build or a test has written since.

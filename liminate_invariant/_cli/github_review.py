@@ -28,7 +28,7 @@ class NoApproval(Exception):
     """No approval counts for this commit. The message gives the reason."""
 
 
-class Approval(NamedTuple):
+class PullRequestApproval(NamedTuple):
     reviewer: str
     reviewed: str
     """The pull request's head commit."""
@@ -36,12 +36,12 @@ class Approval(NamedTuple):
     """That commit, or GitHub's merge of it."""
 
 
-def find_approval(folder: Path) -> Approval:
+def find_approval(folder: Path) -> PullRequestApproval:
     try:
         event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
         checked_out = _commit(folder, "HEAD")
         pull = _pull_request(event, folder, checked_out)
-        return Approval(_reviewer(pull), pull["head"]["sha"], checked_out)
+        return PullRequestApproval(_reviewer(pull), pull["head"]["sha"], checked_out)
     except (LookupError, TypeError, ValueError, OSError) as error:
         raise NoApproval(f"GitHub's event or answer cannot be read: {error!r}.") from None
 
@@ -81,10 +81,11 @@ def _reviewer(pull: dict[str, Any]) -> str:
             reasons.append(f"{name} is not a person.")
         elif user["id"] == pull["user"]["id"]:
             reasons.append(f"{name} is the author.")
-        elif lack := _lack_of_access(name):
-            reasons.append(lack)
         else:
-            return name
+            lack = _lack_of_access(name)
+            if not lack:
+                return name
+            reasons.append(lack)
     raise NoApproval(" ".join(reasons))
 
 

@@ -34,7 +34,9 @@ def settings_for(flags: ContractFlags) -> Settings:
     check_config_flags(flags)
     if flags.config is not None:
         return read_settings(flags.config)
-    return (None if flags.no_config else find_config(Path.cwd())) or Settings()
+    if flags.no_config:
+        return Settings()
+    return find_config(Path.cwd()) or Settings()
 
 
 def contract_config(flags: ContractFlags, settings: Settings | None = None) -> Settings:
@@ -44,9 +46,8 @@ def contract_config(flags: ContractFlags, settings: Settings | None = None) -> S
     if flags.contract is not None:
         config = config.with_flag("CONTRACT", "contract", flags.contract)
     inputs = _inputs(flags)
-    kept = {
-        n: k for n, k in config.inputs.items() if normalize_key(n) not in map(normalize_key, inputs)
-    }
+    typed = set(map(normalize_key, inputs))
+    kept = {name: kind for name, kind in config.inputs.items() if normalize_key(name) not in typed}
     config = config.model_copy(
         update={"inputs": kept | inputs, "packs": flags.packs or config.packs}
     )
@@ -70,8 +71,9 @@ def _with_given(config: Settings, flags: ContractFlags) -> Settings:
             if key == "given" and normalize_key(name) in map(normalize_key, config.given_hidden):
                 raise InputError(f"--given: the settings hide {name!r}. Use --given-hidden.")
             for table in files.values():
-                for old in [n for n in table if normalize_key(n) == normalize_key(name)]:
-                    del table[old]
+                for old in list(table):
+                    if normalize_key(old) == normalize_key(name):
+                        del table[old]
             files[key][name] = Path(file)
     config = config.model_copy(update=files)
     return config.noting_flags({f"given.{name}": flag for name, flag in typed.items()})
@@ -81,19 +83,23 @@ def _for_another_contract(config: Settings, typed: dict[str, Kind]) -> Settings:
     """It takes from the settings what it reads. If that is no probe, it is read as without them."""
     # Once read, since a pipe cannot be read again.
     lax = config.model_copy(update={"inputs": typed})
-    text, others = lax.contract_source().text(), config.reader
+    text = lax.contract_source().text()
+    read_others = config.reader or read_text
 
     def read(path: Path) -> str | None:
         if path == lax.contract:
             return text
-        return (others or read_text)(path)
+        return read_others(path)
 
     config = config.with_reader(read)
     reads = lax.with_reader(read).contract_source().reads
-    probes = {n: table for n, table in config.probes.items() if reads(n) or reads(n + BEFORE)}
-    agent = {"supplies": list(filter(reads, config.agent.supplies))}
+    probes = {}
+    for name, table in config.probes.items():
+        if reads(name) or reads(name + BEFORE):
+            probes[name] = table
+    agent: dict[str, Any] = {"supplies": list(filter(reads, config.agent.supplies))}
     if config.agent.source and not reads(config.agent.source):
-        agent["source"] = None  # type: ignore[assignment]
+        agent["source"] = None
     inputs = {name: kind for name, kind in config.inputs.items() if name in typed or reads(name)}
     update: dict[str, Any] = {
         "probes": probes,
@@ -124,14 +130,16 @@ def _inputs(flags: ContractFlags) -> dict[str, Kind]:
 
 def run_config(flags: RunFlags, settings: Settings | None = None) -> Settings:
     """The settings, with every flag that describes a run."""
-    config, tuning = contract_config(flags.contract, settings), flags.policy.keywords()
+    config = contract_config(flags.contract, settings)
+    tuning = flags.policy.keywords()
     proposer = proposer_table(config.narratia, flags.proposer)
     unused = [name for name in tuning if name.startswith("narratia")]
     if unused and proposer.function is None and proposer.command is None:
         raise InputError(f"{flag_for(unused[0])} needs a proposer: --narratia or --narratia-cmd.")
     typed = {"goal": _goal(flags.agent), "cwd": flags.agent.cwd, "output": flags.agent.output}
     for key, value in typed.items():
-        config = config if value is None else config.with_flag(f"--{key}", key, value)
+        if value is not None:
+            config = config.with_flag(f"--{key}", key, value)
     update = {
         "agent": _agent(config.agent, flags.agent),
         "policy": config.policy | tuning,
@@ -164,7 +172,8 @@ def with_store_flags(config: Settings, flags: StoreFlags) -> Settings:
     config = config.model_copy(
         update={"store": store, "tags": dict(config.tags) | read_tags(flags.tag)}
     )
-    return config.with_run_id(None if flags.run_id is None else check_run_id(flags.run_id))
+    run_id = None if flags.run_id is None else check_run_id(flags.run_id)
+    return config.with_run_id(run_id)
 
 
 def with_fresh_suites(config: Settings, fresh: bool) -> Settings:
@@ -208,7 +217,7 @@ def _goal(flags: AgentFlags) -> str | None:
 
 
 def _agent(table: AgentTable, flags: AgentFlags) -> AgentTable:
-    chosen = 3 - [flags.agent, flags.agent_cmd, flags.agent_preset].count(None)
+    chosen = sum(flag is not None for flag in (flags.agent, flags.agent_cmd, flags.agent_preset))
     if chosen > 1:
         raise InputError(f"{ONE_AGENT}.")
     if chosen and (flags.agent_preset is None or flags.agent_preset != table.preset):
@@ -222,7 +231,8 @@ def _agent(table: AgentTable, flags: AgentFlags) -> AgentTable:
         ("--source", "source"): flags.source,
     }
     for (flag, key), value in typed.items():
-        table = table if value is None else table.with_flag(flag, key, value)
+        if value is not None:
+            table = table.with_flag(flag, key, value)
     return table
 
 

@@ -59,34 +59,40 @@ _ONLY_ONE = {"pending": "pending status", "hidden": "folder of hidden tests"}
 
 
 def with_probe_flags(config: Settings, flags: ProbeFlags) -> Settings:
-    tables, typed = dict(config.probes), set()
+    tables = dict(config.probes)
+    typed = set()
     for name, table in _typed_probes(flags):
         if normalize_key(name) in typed:
             raise InputError(f"two probes are named {name!r}.")
         typed.add(normalize_key(name))
         # It takes the place of the settings' probe, and keeps how that is sampled.
         name = _spelling(name, tables) or name
-        tables[name] = table.model_copy(update=tables[name].common() if name in tables else {})
+        sampling = tables[name].common() if name in tables else {}
+        tables[name] = table.model_copy(update=sampling)
     for field, (key, form, read) in _KEY_FLAGS.items():
         flag = flag_for(field)
         for argument in getattr(flags, field) or ():
-            name, text = split_pair(flag, f"NAME={form}", argument) if form else (argument, "")
+            if form:
+                name, text = split_pair(flag, f"NAME={form}", argument)
+            else:
+                name, text = argument, ""
             known = _owner(flag, key, name, tables)
             tables[known] = _with_key(tables[known], f"{flag} {name}", key, read, text)
     config = config.model_copy(update={"probes": tables})
     for test in flags.editable or ():
         config = for_every_probe(config, "editable", [test])
-    return config if flags.base is None else for_every_probe(config, "base", flags.base)
+    if flags.base is not None:
+        config = for_every_probe(config, "base", flags.base)
+    return config
 
 
 def for_every_probe(config: Settings, key: str, value: Any) -> Settings:
     """As the flag of this name: it sets the key of each probe that has one."""
     flag = flag_for(key)
-    changed = {
-        name: table.with_flag(flag, key, _added(table, key, value))
-        for name, table in config.probes.items()
-        if key in type(table).model_fields
-    }
+    changed = {}
+    for name, table in config.probes.items():
+        if key in type(table).model_fields:
+            changed[name] = table.with_flag(flag, key, _added(table, key, value))
     if not changed:
         raise InputError(f"{flag} needs a {_makers(key)}.")
     return config.model_copy(update={"probes": config.probes | changed})
@@ -94,11 +100,13 @@ def for_every_probe(config: Settings, key: str, value: Any) -> Settings:
 
 def _typed_probes(flags: ProbeFlags) -> Iterator[tuple[str, ProbeTable]]:
     """In the order in which they were typed."""
-    found = [(given, field) for field in _KIND_FLAGS for given in getattr(flags, field) or ()]
-    words = [{word, word.partition("=")[2]} for word in ARGUMENTS.get(())]
-    found.sort(key=lambda pair: next((n for n, forms in enumerate(words) if pair[0] in forms), 0))
+    found = []
+    for field in _KIND_FLAGS:
+        found += [(given, field) for given in getattr(flags, field) or ()]
+    found.sort(key=lambda pair: _position_of(pair[0]))
     for given, field in found:
-        (kind, key, form), flag = _KIND_FLAGS[field], flag_for(field)
+        kind, key, form = _KIND_FLAGS[field]
+        flag = flag_for(field)
         if kind == "changes" and given.strip() and "=" not in given:
             name, keys = given.strip(), {}
         else:
@@ -108,8 +116,19 @@ def _typed_probes(flags: ProbeFlags) -> Iterator[tuple[str, ProbeTable]]:
         yield name, table.with_flag(f"{flag} {name}", "kind", kind)
 
 
+def _position_of(value: str) -> int:
+    """Where a flag's value stands on the command line, as a word of its own or after an =."""
+    for position, word in enumerate(ARGUMENTS.get(())):
+        if value in (word, word.partition("=")[2]):
+            return position
+    return 0
+
+
 def _spelling(name: str, tables: dict[str, ProbeTable]) -> str | None:
-    return next((known for known in tables if normalize_key(known) == normalize_key(name)), None)
+    for known in tables:
+        if normalize_key(known) == normalize_key(name):
+            return known
+    return None
 
 
 def _owner(flag: str, key: str, name: str, tables: dict[str, ProbeTable]) -> str:
@@ -123,8 +142,12 @@ def _owner(flag: str, key: str, name: str, tables: dict[str, ProbeTable]) -> str
 
 
 def _makers(key: str) -> str:
-    fields = (f for f, (kind, *_) in _KIND_FLAGS.items() if key in KINDS[kind].model_fields)
-    return " or ".join(map(flag_for, fields))
+    """The flags that make a probe with this key."""
+    flags = []
+    for field, (kind, _, _) in _KIND_FLAGS.items():
+        if key in KINDS[kind].model_fields:
+            flags.append(flag_for(field))
+    return " or ".join(flags)
 
 
 def _with_key(
@@ -145,7 +168,10 @@ def _with_key(
 def _added(table: ProbeTable, key: str, value: Any) -> Any:
     old = getattr(table, key)
     if key == "status":
-        return [*(old if isinstance(old, list) else [old]), value]
+        statuses = old if isinstance(old, list) else [old]
+        return [*statuses, value]
     if isinstance(value, dict):
         return (old or {}) | value
-    return [*(old or ()), *value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [*(old or ()), *value]
+    return value

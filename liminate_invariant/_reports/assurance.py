@@ -13,7 +13,9 @@ def assurance(result: InvariantResult) -> str:
     if result.review and result.review.approved:
         text += f" A person approved {count(len(result.review.edits), 'edit')}."
     samples = suite_samples(result)
-    kinds = {found.kind for sample in samples for found in sample.findings}
+    kinds: set[str] = set()
+    for sample in samples:
+        kinds.update(found.kind for found in sample.findings)
     # A suite tries new tests on the old code only if a rule reads one of these fields.
     was_tried = any(sample.value.keys() & {"proving", "untested"} for sample in samples)
     if "broken" in kinds:

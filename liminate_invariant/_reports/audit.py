@@ -168,11 +168,12 @@ def _sections(total: AuditSum, most: int) -> list[Section]:
     replies = []
     if total.replies:
         replies.append(Note(total.replies_extent, detail="\n".join(total.reply_lines(most))))
+    unread = [Note("", str(place), why) for place, why in total.unread]
     return non_empty(
         Section("Broken rules", notes(total.violations), "bad"),
         Section(_REPLIES, replies, replies_tone),
         Section("Could not be judged", notes(total.unjudged), "open"),
-        Section("Could not be read", [Note("", str(at), why) for at, why in total.unread], "open"),
+        Section("Could not be read", unread, "open"),
         Section("Tools without a rule", free),
         Section("Rules that no call met", [Note("0 calls", tool) for tool in total.never_called]),
     )

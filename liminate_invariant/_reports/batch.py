@@ -27,9 +27,10 @@ class BatchTotals:
 
     def add(self, entry: BatchEntry) -> None:
         self.jobs[status_of(entry.result)] += 1
+        why: object = entry.error
         if entry.result is not None:
             self._add_result(entry.result)
-        why = entry.error if entry.result is None else entry.result.error
+            why = entry.result.error
         if why:
             self.errors = sorted([*self.errors, (entry.line, one_line(str(why), 300))])[:_SHOWN]
 

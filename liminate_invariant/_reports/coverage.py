@@ -236,9 +236,13 @@ def _label(obligation: Obligation) -> str:
 
 
 def _word(obligation: Obligation) -> str:
-    if obligation.status == "UNCOVERED":
-        return "failed" if obligation.failing_witnesses else "gap"
-    return "covered" if obligation.status == "COVERED" else "conflict"
+    if obligation.status == "COVERED":
+        return "covered"
+    if obligation.status == "CONFLICTING":
+        return "conflict"
+    if obligation.failing_witnesses:
+        return "failed"
+    return "gap"
 
 
 def _why(obligation: Obligation, suggestions: _Suggestions) -> str:

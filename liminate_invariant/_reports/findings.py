@@ -1,4 +1,4 @@
-"""Describes what probes found: the paths that changed, each test's fate, and what was sampled.
+"""Describes what probes found: the paths that changed, each test's outcome, and what was sampled.
 
 This is for the person. It names hidden tests.
 """
@@ -11,7 +11,8 @@ from .._models.probe import Finding
 from .._models.reports import Sample
 from .._models.result import InvariantResult
 from .._support.text import count
-from .document import Note, Section, Tone
+from .document import Note, Section, Tone, non_empty
+from .wording import numbered
 
 _MOST_NOTES = 200
 
@@ -60,43 +61,53 @@ def finding_sections(result: InvariantResult) -> list[Section]:
         for found in _gravest_first(sample):
             if kinds is _OF_SUITE and found.kind == "left out":
                 if found.subject in kinds and found.note.isdecimal():
-                    left_out[kinds[found.subject][0]] += int(found.note)
+                    title, _ = kinds[found.subject]
+                    left_out[title] += int(found.note)
             elif found.kind in kinds:
                 title, label = kinds[found.kind]
                 notes[title].append(_note(label, lead, found))
             elif kinds is not _OF_SUITE or found.kind not in ("sampled", "needs editable"):
-                text = ": ".join(filter(None, [found.kind, found.note]))
+                text = ": ".join(part for part in (found.kind, found.note) if part)
                 notes[_OTHER].append(Note("", lead + found.subject, text))
     notes[_REFUSED] = list(_refused(result))
-    listed = (
-        _bounded(Section(title, notes[title], tone), left_out[title])
-        for title, tone in _TONES.items()
-    )
-    sections = [*listed, Section("Test runs", list(_runs(result)))]
-    # With `broken` or `quarantine`, a run converges although tests fail.
-    return [
-        replace(section, tone="open") if result.converged and section.tone == "bad" else section
-        for section in sections
-        if section.notes
-    ]
+    sections = []
+    for title, tone in _TONES.items():
+        section = Section(title, notes[title], tone)
+        # With `broken` or `quarantine`, a run converges although tests fail.
+        if result.converged and tone == "bad":
+            section = replace(section, tone="open")
+        sections.append(_bounded(section, left_out[title]))
+    return non_empty(*sections, Section("Test runs", list(_test_runs(result))))
 
 
 def _last_samples(result: InvariantResult) -> dict[str, Sample]:
-    samples = result.history[-1].samples if result.history else {}
-    return {probe: taken[-1] for probe, taken in samples.items() if taken}
+    if not result.history:
+        return {}
+    return {probe: taken[-1] for probe, taken in result.history[-1].samples.items() if taken}
+
+
+def _all_samples(result: InvariantResult) -> Iterator[tuple[int, str, Sample]]:
+    """Each sample, after its cycle and its probe."""
+    for report in result.history:
+        for probe, taken in report.samples.items():
+            for sample in taken:
+                yield report.cycle, probe, sample
 
 
 def _kinds(sample: Sample) -> dict[str, tuple[str, str]]:
     """Any probe may have findings, and a word such as `added` means something else to each."""
-    fields = sample.value.keys() if isinstance(sample.value, dict) else set()
-    if fields >= {"broken", "removed", "fixed"}:
+    if not isinstance(sample.value, dict):
+        return {}
+    if sample.value.keys() >= {"broken", "removed", "fixed"}:
         return _OF_SUITE
-    return _OF_CHANGES if fields >= {"paths", "outside"} else {}
+    if sample.value.keys() >= {"paths", "outside"}:
+        return _OF_CHANGES
+    return {}
 
 
 def _gravest_first(sample: Sample) -> list[Finding]:
     rank = {kind: place for place, kind in enumerate(_kinds(sample))}
-    return sorted(sample.findings, key=lambda f: (not _outside(f), rank.get(f.kind, 0)))
+    return sorted(sample.findings, key=lambda found: (not _outside(found), rank.get(found.kind, 0)))
 
 
 def _outside(found: Finding) -> bool:
@@ -123,48 +134,48 @@ def suite_samples(result: InvariantResult) -> list[Sample]:
 
 def _refused(result: InvariantResult) -> Iterator[Note]:
     """An agent that tried a shortcut and took it back leaves no trace in the last cycle."""
-    cycles: dict[str, dict[str, None]] = defaultdict(dict)
-    for report in result.history:
-        for sample in (sample for taken in report.samples.values() for sample in taken):
-            for found in sample.findings:
-                if found.kind == "needs editable":
-                    cycles[found.subject][str(report.cycle)] = None
+    cycles: dict[str, list[int]] = defaultdict(list)
+    for cycle, _, sample in _all_samples(result):
+        for found in sample.findings:
+            if found.kind == "needs editable":
+                cycles[found.subject].append(cycle)
     for name, seen in cycles.items():
-        if str(result.history[-1].cycle) not in seen:
-            yield Note(f"{'Cycle' if len(seen) == 1 else 'Cycles'} {', '.join(seen)}", name)
+        if result.history[-1].cycle not in seen:
+            yield Note(numbered("Cycle", seen), name)
 
 
 def _counts(value: dict[str, int]) -> str:
-    """The present tests' counts, which add up to the total, and then the counts that involve the
-    old tests."""
-    total, passed, skipped = (value.get(name, 0) for name in ("tests", "passed", "skipped"))
+    """First come the counts that add up to the total, and then those that involve the old tests."""
+    total, passed, skipped = value.get("tests", 0), value.get("passed", 0), value.get("skipped", 0)
     parts = {"passed": passed, "skipped": skipped, "did not pass": total - passed - skipped}
-    present = [f"{total} in all", *(f"{n} {word}" for word, n in parts.items() if n)]
+    text = f"{total} in all"
+    for word, number in parts.items():
+        if number:
+            text += f", {number} {word}"
     compared = [f"{value[name]} {name}" for name in _COUNTS if value.get(name)]
-    if not compared:
-        return ", ".join(present)
-    return f"{', '.join(present)}; with the old tests, {', '.join(compared)}"
+    if compared:
+        text += f"; with the old tests, {', '.join(compared)}"
+    return text
 
 
-def _runs(result: InvariantResult) -> Iterator[Note]:
+def _test_runs(result: InvariantResult) -> Iterator[Note]:
     for probe, sample in _last_samples(result).items():
         if _kinds(sample) is _OF_SUITE:
             yield Note("", probe, _counts(sample.value))
-    sampled = Counter(
-        (report.cycle, probe, found.note)
-        for report in result.history
-        for probe, taken in report.samples.items()
-        for sample in taken
-        for found in sample.findings
-        if found.kind == "sampled" and _kinds(sample) is _OF_SUITE
-    )
-    probes = dict.fromkeys(probe for _, probe, _ in sampled)
-    for probe in probes:
-        yield Note("Baseline", probe if len(probes) > 1 else "", "1 run of the whole suite.")
+    sampled: Counter[tuple[int, str, str]] = Counter()
+    for cycle, probe, sample in _all_samples(result):
+        for found in sample.findings:
+            if found.kind == "sampled" and _kinds(sample) is _OF_SUITE:
+                sampled[cycle, probe, found.note] += 1
+    subjects = {probe: probe for _, probe, _ in sampled}
+    if len(subjects) == 1:  # A lone suite needs no name.
+        subjects = dict.fromkeys(subjects, "")
+    for subject in subjects.values():
+        yield Note("Baseline", subject, "1 run of the whole suite.")
     for (cycle, probe, note), times in sampled.items():
-        label = ("Now" if result.change else f"Cycle {cycle}") + (
-            f", {count(times, 'time')}" if times > 1 else ""
-        )
-        yield Note(label, probe if len(probes) > 1 else "", note)
+        label = "Now" if result.change else f"Cycle {cycle}"
+        if times > 1:
+            label += f", {count(times, 'time')}"
+        yield Note(label, subjects[probe], note)
     if sampled:
         yield Note("", text="A test has one sample, unless its own line gives more.")

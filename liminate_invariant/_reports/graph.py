@@ -33,9 +33,11 @@ def roots_first(graph: Graph) -> list[str]:
 
 def edge_coverage(graph: Graph, report: CoverageReport) -> dict[Edge, PathCoverage]:
     """An edge is uncovered if a path over it reaches an effect in a mode with an open check."""
-    place = {name: i for i, name in enumerate(roots_first(graph))}
+    place = {name: number for number, name in enumerate(roots_first(graph))}
     edges = sorted(dict.fromkeys(graph.edges), key=lambda edge: place[edge.source])
-    reached: dict[str, set[Mode]] = defaultdict(set, {n: {"DIRECT"} for n in report.entrypoints})
+    reached: dict[str, set[Mode]] = defaultdict(set)
+    for entrypoint in report.entrypoints:
+        reached[entrypoint].add("DIRECT")
     for edge in edges:
         reached[edge.target] |= {_after(mode, edge) for mode in reached[edge.source]}
 
@@ -48,15 +50,23 @@ def edge_coverage(graph: Graph, report: CoverageReport) -> dict[Edge, PathCovera
                     found.add(edge)
         return found
 
-    used = leading_to({(o.surface, o.mode) for o in report.obligations})
-    gaps = leading_to({(o.surface, o.mode) for o in report.obligations if o.status != "COVERED"})
-    return {e: "uncovered" if e in gaps else "covered" if e in used else "unused" for e in edges}
+    uncovered = [one for one in report.obligations if one.status != "COVERED"]
+    standings: dict[Edge, PathCoverage] = dict.fromkeys(edges, "unused")
+    for edge in leading_to({(one.surface, one.mode) for one in report.obligations}):
+        standings[edge] = "covered"
+    for edge in leading_to({(one.surface, one.mode) for one in uncovered}):
+        standings[edge] = "uncovered"
+    return standings
 
 
 def walked_by(tests: Iterable[Suggestion]) -> dict[Edge, PathCoverage]:
     """The edges of suggested tests. For a sequence, they may go on beyond its surface."""
-    hops = (hop for test in tests for hop in zip(pairwise(test.path), test.modes, strict=True))
-    return {Edge(source=a, target=b, mode=m): "uncovered" for (a, b), m in dict.fromkeys(hops)}
+    # Many tests share their hops, and an `Edge` is slow to make, so repeats are dropped first.
+    hops: dict[tuple[tuple[str, str], Mode], None] = {}
+    for test in tests:
+        hops |= dict.fromkeys(zip(pairwise(test.path), test.modes, strict=True))
+    edges = [Edge(source=source, target=target, mode=mode) for (source, target), mode in hops]
+    return dict.fromkeys(edges, "uncovered")
 
 
 def _after(mode: Mode, edge: Edge) -> Mode:
@@ -102,7 +112,7 @@ class Drawing:
     lines: Sequence[Arrow]
 
 
-class _Place(NamedTuple):
+class _GridPosition(NamedTuple):
     rank: int
     slot: int
 
@@ -110,26 +120,31 @@ class _Place(NamedTuple):
 class _Grid:
     """Measures along the ranks and across them. The longer side runs down the page."""
 
-    def __init__(self, places: dict[str, _Place], box_width: int, lanes: int) -> None:
-        ranks, slots = (max(side) + 1 for side in zip(*places.values(), strict=True))
+    def __init__(self, places: dict[str, _GridPosition], box_width: int, lanes: int) -> None:
+        ranks = max(place.rank for place in places.values()) + 1
+        slots = max(place.slot for place in places.values()) + 1
         self._down = ranks >= slots
-        self.length, self.breadth = (
-            (_NODE_HEIGHT, box_width) if self._down else (box_width, _NODE_HEIGHT)
-        )
-        self.step = self.length + (64 if self._down else 96)
+        if self._down:
+            self.length, self.breadth = _NODE_HEIGHT, box_width
+            self.step = self.length + 64
+        else:
+            self.length, self.breadth = box_width, _NODE_HEIGHT
+            self.step = self.length + 96
         self.gutter = 14 + lanes * _LANE
-        last = _Place(ranks - 1, slots - 1)
+        last = _GridPosition(ranks - 1, slots - 1)
         beside = self.gutter if lanes else 0
         along, across = self.corner(last)
         self.size = self.xy(along + self.length + _MARGIN, across + self.breadth + beside + _MARGIN)
 
-    def corner(self, place: _Place) -> tuple[float, float]:
+    def corner(self, place: _GridPosition) -> tuple[float, float]:
         return _MARGIN + place.rank * self.step, _MARGIN + place.slot * (self.breadth + self.gutter)
 
     def xy(self, along: float, across: float) -> tuple[float, float]:
         return (across, along) if self._down else (along, across)
 
-    def path(self, source: _Place, target: _Place, mode: Mode, lane: int | None) -> str:
+    def path(
+        self, source: _GridPosition, target: _GridPosition, mode: Mode, lane: int | None
+    ) -> str:
         port = self._port(mode, skips=lane is not None)
         (start, first), (end, last) = self.corner(source), self.corner(target)
         stops = [(start + self.length, first + port), (end - _ARROW, last + port)]
@@ -137,15 +152,17 @@ class _Grid:
             across = min(first, last) + self.breadth + 11 + lane * _LANE
             stops[1:1] = [(start + self.step, across), (end - self.step + self.length, across)]
         parts = [f"M{self._point(*stops[0])}"]
-        for (a, b), (c, d) in pairwise(stops):
-            bend = [((a + c) / 2, b), ((a + c) / 2, d), (c, d)]
+        for (from_along, from_across), (to_along, to_across) in pairwise(stops):
+            halfway = (from_along + to_along) / 2
+            bend = [(halfway, from_across), (halfway, to_across), (to_along, to_across)]
             parts.append("C" + " ".join(self._point(*point) for point in bend))
         return "".join(parts)
 
     def _port(self, mode: Mode, *, skips: bool) -> float:
         """Where an edge meets its nodes: if there is room, on the gutter's side for one in it."""
         if self._down:
-            return self.breadth * (0.68 if skips else 0.32) + _PORTS[mode] * self.breadth * 0.12
+            side = 0.68 if skips else 0.32
+            return self.breadth * side + _PORTS[mode] * self.breadth * 0.12
         return self.breadth / 2 + _PORTS[mode] * 13
 
     def _point(self, along: float, across: float) -> str:
@@ -157,24 +174,24 @@ def draw(graph: Graph, report: CoverageReport, edges: dict[Edge, PathCoverage]) 
     lanes = _lanes(edges, places)
     labels = {node.id: _label(node.id) for node in graph.nodes}
     notes = _notes(graph.nodes, report)
-    longest = max(map(_columns, [*labels.values(), *(note for note, _ in notes.values())]))
-    box_width = 24 + _COLUMN_WIDTH * max(longest, 10)
+    texts = [*labels.values(), *(note for note, _ in notes.values())]
+    box_width = 24 + _COLUMN_WIDTH * max(10, *map(_columns, texts))
     grid = _Grid(places, box_width, max(lanes.values(), default=-1) + 1)
-    boxes = [
-        Box(n.id, labels[n.id], n.type, *notes[n.id], *grid.xy(*grid.corner(places[n.id])))
-        for n in graph.nodes
-    ]
-    lines = [
-        Arrow(e, standing, grid.path(places[e.source], places[e.target], e.mode, lanes.get(e)))
-        for e, standing in edges.items()
-    ]
-    lines.sort(
-        key=lambda line: get_args(PathCoverage).index(line.standing)
-    )  # Uncovered ones on top.
+    boxes = []
+    for node in graph.nodes:
+        note, standing = notes[node.id]
+        x, y = grid.xy(*grid.corner(places[node.id]))
+        boxes.append(Box(node.id, labels[node.id], node.type, note, standing, x, y))
+    lines = []
+    for edge, standing in edges.items():
+        path = grid.path(places[edge.source], places[edge.target], edge.mode, lanes.get(edge))
+        lines.append(Arrow(edge, standing, path))
+    # The uncovered edges come last, so that they are drawn on top.
+    lines.sort(key=lambda line: get_args(PathCoverage).index(line.standing))
     return Drawing(*grid.size, box_width, _NODE_HEIGHT, boxes, lines)
 
 
-def _places(graph: Graph) -> dict[str, _Place]:
+def _places(graph: Graph) -> dict[str, _GridPosition]:
     """Each node one rank after its last source, and in its rank near its sources."""
     sources = defaultdict(list)
     for edge in graph.edges:
@@ -187,21 +204,24 @@ def _places(graph: Graph) -> dict[str, _Place]:
     widest = max(map(len, members.values()))
     # A large drawing scrolls, and must not open on an empty corner.
     middle = (widest - 1) / 2 if widest <= _CENTRED_UP_TO else 0
-    places: dict[str, _Place] = {}
+    places: dict[str, _GridPosition] = {}
     for number, names in sorted(members.items()):
-        pull = {n: fmean([places[s].slot for s in sources[n]] or [middle]) for n in names}
+        pull = {}
+        for name in names:
+            slots = [places[source].slot for source in sources[name]]
+            pull[name] = fmean(slots or [middle])
         first = int(fmean(pull.values()) - (len(names) - 1) / 2)
         first = max(0, min(first, widest - len(names)))
         for slot, name in enumerate(sorted(names, key=pull.__getitem__), first):
-            places[name] = _Place(number, slot)
+            places[name] = _GridPosition(number, slot)
     return places
 
 
-def _lanes(edges: Iterable[Edge], places: dict[str, _Place]) -> dict[Edge, int]:
+def _lanes(edges: Iterable[Edge], places: dict[str, _GridPosition]) -> dict[Edge, int]:
     """A lane for each edge that skips a rank. In a crowded gutter, edges share lanes."""
     lanes = {}
     busy_until: dict[int, list[int]] = defaultdict(lambda: [0] * _LANES)
-    for edge in sorted(edges, key=lambda e: (places[e.source].rank, _PORTS[e.mode])):
+    for edge in sorted(edges, key=lambda edge: (places[edge.source].rank, _PORTS[edge.mode])):
         source, target = places[edge.source], places[edge.target]
         if target.rank - source.rank > 1:
             busy = busy_until[min(source.slot, target.slot)]
@@ -211,17 +231,22 @@ def _lanes(edges: Iterable[Edge], places: dict[str, _Place]) -> dict[Edge, int]:
 
 
 def _notes(nodes: Iterable[Node], report: CoverageReport) -> dict[str, tuple[str, PathCoverage]]:
-    required = Counter(o.surface for o in report.obligations)
-    covered = Counter(o.surface for o in report.obligations if o.status == "COVERED")
+    required = Counter(one.surface for one in report.obligations)
+    covered = Counter(one.surface for one in report.obligations if one.status == "COVERED")
     ruled = {entry.normalized_invariant.effect for entry in report.invariants}
 
     def note(node: Node) -> tuple[str, PathCoverage]:
         done, due = covered[node.id], required[node.id]
         if due:
-            return f"{done} of {due} covered", "covered" if done == due else "uncovered"
+            standing: PathCoverage = "covered" if done == due else "uncovered"
+            return f"{done} of {due} covered", standing
+        if node.type == "effect" and node.id in ruled:
+            return "unreachable", "unused"
         if node.type == "effect":
-            return "unreachable" if node.id in ruled else "no invariant", "unused"
-        return "entrypoint" if node.id in report.entrypoints else "agent", "unused"
+            return "no invariant", "unused"
+        if node.id in report.entrypoints:
+            return "entrypoint", "unused"
+        return "agent", "unused"
 
     return {node.id: note(node) for node in nodes}
 
@@ -237,4 +262,5 @@ def _label(name: str) -> str:
 
 
 def _columns(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    return len(text) + wide

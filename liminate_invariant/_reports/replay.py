@@ -66,7 +66,9 @@ def _kind_of(change: Change, cycles: int) -> str:
         return "cannot_tell"
     if _passes(change.after):
         return "now_pass"
-    return "now_fail" if _passes(change.before) else "other"
+    if _passes(change.before):
+        return "now_fail"
+    return "other"
 
 
 @dataclass

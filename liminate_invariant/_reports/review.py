@@ -18,10 +18,10 @@ def open_review(result: InvariantResult) -> Review | None:
 
 
 def describe_review(result: InvariantResult, review: Review) -> Document:
-    notes = [
-        Note("", inert_line(edit.path), detail=edit.diff, is_diff=True, points=tuple(edit.reasons))
-        for edit in review.edits
-    ]
+    notes = []
+    for edit in review.edits:
+        path, reasons = inert_line(edit.path), tuple(edit.reasons)
+        notes.append(Note("", path, detail=edit.diff, is_diff=True, points=reasons))
     edits = Section("Edits to decide on", notes, "open", is_whole=True)
     summary = f"{count(len(notes), 'edit')} to approve. Nothing else failed."
     if review.lapsed:

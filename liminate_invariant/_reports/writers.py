@@ -30,7 +30,9 @@ def render(template: str, **values: object) -> str:
     from markupsafe import Markup
 
     def shown(value: object) -> object:
-        return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+        if isinstance(value, str) and not isinstance(value, Markup):
+            return inert(value)
+        return value
 
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -80,6 +82,7 @@ _MAX_BYTES = 60_000  # GitHub takes 65,536 characters in a comment.
 _CUT = "\n\n**Cut short to fit a comment. The HTML page has everything.**"
 _MOST_ITEMS = 20
 _MOST_MARKS = 30
+_MARKS = {True: "●", False: "✕"}
 _LONGEST = 1_000
 # GitHub's parser gives up on code that is set off by very many backticks.
 _LONG_RUN = re.compile("`{20,}")
@@ -87,7 +90,8 @@ _LONG_RUN = re.compile("`{20,}")
 
 def to_markdown(report: Document) -> str:
     """Other people's text stands only in code, since no escape stops a mention or a bare link."""
-    kept, size = [], 0
+    kept = []
+    size = 0
     for block in _blocks(report):
         size += len(block.encode()) + 1
         if size > _MAX_BYTES:
@@ -133,11 +137,11 @@ def _table_cell(cell: TableCell) -> str:
 
 
 def _run(run: RunPart) -> Iterator[str]:
-    yield _head(["Line", "Claim", "Outcome", "Basis", *(f"Cycle {n}" for n in run.cycles)])
+    yield _head(["Line", "Claim", "Outcome", "Basis", *(f"Cycle {cycle}" for cycle in run.cycles)])
     for claim in run.claims:
         name = _code(claim.name) + _listed(" owned by", claim.owners)
-        cells = map(_cell, [claim.outcome, *claim.cells])
-        yield _row([str(claim.line or ""), name, next(cells), claim.basis, *cells])
+        cells = map(_cell, claim.cells)
+        yield _row([str(claim.line or ""), name, _cell(claim.outcome), claim.basis, *cells])
     if run.cycles:
         yield "\n● is a sample that passed, and ✕ one that failed."
     yield from _sections([*run.problems, *run.findings])
@@ -149,15 +153,20 @@ def _run(run: RunPart) -> Iterator[str]:
 
 
 def _answer(answer: AnswerChanges, *, first: bool) -> Iterator[str]:
-    same = "" if answer.changes else ": no values" if first else ": no change"
-    yield f"- **Cycle {answer.cycle}**{_listed(', asked', answer.asked)}{same}"
+    line = f"- **Cycle {answer.cycle}**{_listed(', asked', answer.asked)}"
+    if not answer.changes:
+        line += ": no values" if first else ": no change"
+    yield line
     yield from _some([f"  - {_change(change)}" for change in answer.changes], "  ")
 
 
 def _change(change: ValueChange) -> str:
-    before = "" if change.before is None else f"{_code(change.before)} → "
-    after = "left out" if change.after is None else _code(change.after)
-    return f"{_code(change.name)}: {before}{after}"
+    text = f"{_code(change.name)}: "
+    if change.before is not None:
+        text += f"{_code(change.before)} → "
+    if change.after is None:
+        return text + "left out"
+    return text + _code(change.after)
 
 
 def _coverage(coverage: CoveragePart) -> Iterator[str]:
@@ -166,7 +175,8 @@ def _coverage(coverage: CoveragePart) -> Iterator[str]:
         yield f"\n### {_code(matrix.name)}: {matrix.state.word}\n\n{_code(matrix.rule)}"
         if matrix.rows:
             yield _head(["Condition", *coverage.modes])
-        yield from (_row([condition, *map(_cell, cells)]) for condition, cells in matrix.rows)
+        for condition, cells in matrix.rows:
+            yield _row([condition, *map(_cell, cells)])
     yield "\nA gap was never checked. A dash cannot happen in this graph."
 
 
@@ -174,32 +184,41 @@ def _sections(sections: Iterable[Section]) -> Iterator[str]:
     for section in sections:
         yield f"\n### {section.title}\n"
         if section.is_whole:
-            yield from (_note(note, _MAX_BYTES) for note in section.notes)
+            for note in section.notes:
+                yield _note(note, _MAX_BYTES)
         else:
             yield from _some([_note(note) for note in section.notes], left_out=section.left_out)
 
 
 def _some(items: Sequence[str], indent: str = "", left_out: int = 0) -> Iterator[str]:
     yield from items[:_MOST_ITEMS]
-    if more := len(items[_MOST_ITEMS:]) + left_out:
-        yield f"{indent}- and {more:,} more" + ("" if left_out else ", on the HTML page")
+    more = len(items[_MOST_ITEMS:]) + left_out
+    if left_out:
+        yield f"{indent}- and {more:,} more"
+    elif more:
+        yield f"{indent}- and {more:,} more, on the HTML page"
 
 
 def _note(note: Note, longest: int = 4 * _LONGEST) -> str:
-    label = f"**{note.label}**" if note.label else ""
-    line = "- " + " ".join(filter(None, [label, _code(note.subject), _code(note.text)]))
-    line += "".join(f"\n  - {_code(point)}" for point in note.points)
+    parts = []
+    if note.label:
+        parts.append(f"**{note.label}**")
+    parts += [_code(text) for text in (note.subject, note.text) if text]
+    line = "- " + " ".join(parts)
+    for point in note.points:
+        line += f"\n  - {_code(point)}"
     if not note.detail:
         return line
     detail = clip(_tamed(inert(note.detail)), longest)
     fence = _ticks(detail, 3)
-    opening = fence + "diff" * note.is_diff
-    start = [line + opening] if line == "- " else [line, opening]
-    return "\n  ".join([*start, *detail.split("\n"), fence])
+    opening = f"{fence}diff" if note.is_diff else fence
+    if parts or note.points:
+        line += "\n  "
+    return "\n  ".join([line + opening, *detail.split("\n"), fence])
 
 
 def _cell(cell: Cell) -> str:
-    marks = "".join("●" if passed else "✕" for passed in cell.marks)
+    marks = "".join(_MARKS[passed] for passed in cell.marks)
     if len(marks) > _MOST_MARKS:
         marks = f"{sum(cell.marks)} ● {cell.marks.count(False)} ✕"
     word = cell.word if cell.tone in ("good", "none") else f"**{cell.word}**"
@@ -216,15 +235,19 @@ def _row(cells: Iterable[str]) -> str:
 
 
 def _listed(lead: str, names: Sequence[str]) -> str:
-    return f"{lead} {', '.join(map(_code, names))}" if names else ""
+    if not names:
+        return ""
+    return f"{lead} {', '.join(map(_code, names))}"
 
 
 def _code(text: str) -> str:
     if not text:
         return ""
     line = clip(_tamed(inert_line(text)), _LONGEST)
-    ticks, space = _ticks(line, 1), " " if {line[0], line[-1]} & {"`", " "} else ""
-    return f"{ticks}{space}{line}{space}{ticks}"
+    ticks = _ticks(line, 1)
+    if line[0] in "` " or line[-1] in "` ":  # Markdown takes one space off each end.
+        line = f" {line} "
+    return f"{ticks}{line}{ticks}"
 
 
 def _tamed(text: str) -> str:
@@ -232,4 +255,5 @@ def _tamed(text: str) -> str:
 
 
 def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(least, longest_run + 1)

@@ -39,7 +39,9 @@ class RunLog:
         self._trace = trace
         self._run_id = run_id
         self._log_values = log_values
-        self._mask = ValueMask() if log_values else None
+        self._mask = None
+        if log_values:
+            self._mask = ValueMask()
         # Unconfigured, structlog prints everything to standard output. Unless it has been imported,
         # it is not configured and holds no context, so its import time is spared.
         self._structlog: Any = sys.modules.get("structlog")
@@ -79,8 +81,10 @@ class RunLog:
         self._write("warning", "observer.failed", fields, {"error": error.message})
 
     def _write(self, level: str, name: str, fields: Fields, values: Fields) -> None:
-        bound = getattr(self._structlog, "contextvars", None)
-        line = {**(bound.get_contextvars() if bound else {}), "run_id": self._run_id, **fields}
+        line = {"run_id": self._run_id, **fields}
+        context = getattr(self._structlog, "contextvars", None)
+        if context:
+            line = {**context.get_contextvars(), **line}
         if self._trace:
             line.update(self._trace.ids())
         if self._mask:
@@ -110,9 +114,8 @@ def describe(event: Event) -> tuple[Fields, Fields]:
     """An event as flat fields: those that are always safe to show, and those that hold values."""
     match event:
         case events.RunStarted():
-            return _pick(event, "contract_digest", "claims", "probes", "resumed"), _pick(
-                event, "goal"
-            )
+            safe = _pick(event, "contract_digest", "claims", "probes", "resumed")
+            return safe, _pick(event, "goal")
         case events.CycleStarted():
             return {"failures": len(event.feedback)}, _pick(event, "feedback")
         case events.AgentAnswered():
@@ -125,8 +128,9 @@ def describe(event: Event) -> tuple[Fields, Fields]:
         case events.ClaimJudged():
             safe = _pick(event, "claim", "line", "state", "passes", "samples")
             # A rule that a model wrote in this run may quote the values that it saw.
-            hidden = {"claim": "(admitted in this run)"} if event.admitted else {}
-            return safe | hidden, _pick(event, "claim", "failure")
+            if event.admitted:
+                safe["claim"] = "(admitted in this run)"
+            return safe, _pick(event, "claim", "failure")
         case (
             events.ProposalAdmitted(decision=decision) | events.ProposalRejected(decision=decision)
         ):
@@ -156,16 +160,18 @@ def _run_finished(event: events.RunFinished) -> tuple[Fields, Fields]:
     if result.waiting:
         # Never their ids, since an agent may read the logs.
         safe["waiting"] = [approval.tool for approval in result.waiting]
-    if review := result.review:
+    if result.review:
         # Never the token, since an agent may read the logs.
-        safe["review"] = "approved" if review.approved else "needed"
+        safe["review"] = "approved" if result.review.approved else "needed"
     safe["causes"] = sorted({str(claim.cause) for claim in result.escalated})
     safe["total_tokens"] = result.usage.total_tokens
     return safe, private | _pick(result, "values")
 
 
 def _error(error: ErrorInfo | None) -> tuple[Fields, Fields]:
-    return ({}, {}) if error is None else ({"error_type": error.type}, {"error": error.message})
+    if error is None:
+        return {}, {}
+    return {"error_type": error.type}, {"error": error.message}
 
 
 def _pick(record: Any, *names: str) -> Fields:

@@ -17,7 +17,7 @@ _MOST_NAMES = 100
 _LONGEST = 200
 
 
-class _Names:
+class _BoundedNames:
     """A backend keeps a series for each name, and contracts may be generated without end."""
 
     def __init__(self) -> None:
@@ -32,7 +32,8 @@ class _Names:
             return name if name in self._seen else "(other)"
 
 
-_claim_name, _probe_name = _Names(), _Names()
+_claim_name = _BoundedNames()
+_probe_name = _BoundedNames()
 
 
 def count_run(outcome: str, result: InvariantResult | None) -> None:
@@ -41,11 +42,17 @@ def count_run(outcome: str, result: InvariantResult | None) -> None:
     if result is None:
         return
     for label, claim in claim_labels(result):
-        cause = {"invariant.cause": str(claim.cause)} if claim.cause else {}
-        named = {"invariant.claim": _claim_name(label)}
-        claims.add(1, {**named, "invariant.status": str(claim.status), **cause})
+        attributes = {"invariant.claim": _claim_name(label), "invariant.status": str(claim.status)}
+        if claim.cause:
+            attributes["invariant.cause"] = str(claim.cause)
+        claims.add(1, attributes)
     for name, record in probe_records(result.history).items():
-        state = "flaky" if record.flaky else "error" if record.erred else "steady"
+        if record.flaky:
+            state = "flaky"
+        elif record.erred:
+            state = "error"
+        else:
+            state = "steady"
         probes.add(1, {"invariant.probe": _probe_name(name), "invariant.state": state})
 
 

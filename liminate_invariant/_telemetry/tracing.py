@@ -35,21 +35,23 @@ class Span:
         """`name` is what the run calls the values, which may show that they are secrets."""
         if self._span is None:
             return
-        shown = {}
+        attributes = dict(safe)
         if values and self._log_values:
             for key, value in values.items():
                 mask = ValueMask()
                 mask.learn({name: value})
                 text = json.dumps(masked_by_default(value, mask), default=str)
-                shown[key] = masked(text)
-        self._span.set_attributes({k: v for k, v in {**safe, **shown}.items() if v is not None})
+                attributes[key] = masked(text)
+        present = {key: value for key, value in attributes.items() if value is not None}
+        self._span.set_attributes(present)
 
     def fail(self, error: ErrorInfo | None) -> None:
         if self._span is not None and error is not None:
             from opentelemetry.trace import StatusCode
 
             self._span.set_attribute("error.type", error.type)
-            self._span.set_status(StatusCode.ERROR, error.message if self._log_values else None)
+            message = error.message if self._log_values else None
+            self._span.set_status(StatusCode.ERROR, message)
 
     def stopped_by(self, error: BaseException) -> str:
         """Record why the work did not finish, and return that in a word."""
@@ -70,7 +72,9 @@ def is_traced() -> bool:
 def span(name: str, attributes: Attributes | None = None) -> AbstractContextManager[Span]:
     """A child of the current span, in a run that is traced."""
     trace = _CURRENT.get()
-    return _NO_SPAN if trace is None else trace.span(name, attributes or {})
+    if trace is None:
+        return _NO_SPAN
+    return trace.span(name, attributes or {})
 
 
 def is_recording() -> bool:
@@ -82,7 +86,9 @@ def is_recording() -> bool:
 def current_ids() -> dict[str, str]:
     """What ties a log line to the current span, if there is one."""
     current = _current_span()
-    return {} if current is None else _ids_of(current)
+    if current is None:
+        return {}
+    return _ids_of(current)
 
 
 def trace_decision(event: events.CallDecided, *, log_values: bool) -> None:
@@ -109,7 +115,9 @@ def trace_decision(event: events.CallDecided, *, log_values: bool) -> None:
 def _current_span() -> Any:
     # There can be no span unless the API is imported, so we never import it first.
     getter = getattr(sys.modules.get("opentelemetry.trace"), "get_current_span", None)
-    return None if getter is None else getter()
+    if getter is None:
+        return None
+    return getter()
 
 
 def _ids_of(started: Any) -> dict[str, str]:
@@ -179,11 +187,15 @@ class RunTrace:
             _CURRENT.reset(token)
 
     def in_cycle(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self._cycle is None else self._use(self._cycle)
+        if self._cycle is None:
+            return nullcontext()
+        return self._use(self._cycle)
 
     def ids(self) -> dict[str, str]:
         """What ties a log line to its span."""
-        return _ids_of(self._run if self._cycle is None else self._cycle)
+        if self._cycle is None:
+            return _ids_of(self._run)
+        return _ids_of(self._cycle)
 
     def event(self, event: Event) -> None:
         match event:
@@ -209,9 +221,11 @@ class RunTrace:
 
     def _evaluation(self, event: events.ClaimJudged) -> dict[str, Any]:
         # A rule that a model wrote in this run may quote the values that it saw.
-        hidden = event.admitted and not self._log_values
+        name = event.claim
+        if event.admitted and not self._log_values:
+            name = f"line {event.line}"
         found = {
-            "gen_ai.evaluation.name": f"line {event.line}" if hidden else event.claim,
+            "gen_ai.evaluation.name": name,
             "gen_ai.evaluation.score.label": str(event.state),
         }
         if event.failure and self._log_values:
@@ -228,7 +242,8 @@ class RunTrace:
     def _close(self, outcome: str) -> None:
         """`outcome` stands only for a run that gave no result."""
         self._end_cycle()
-        run, result = self._wrap(self._run), self._result
+        run = self._wrap(self._run)
+        result = self._result
         if result is not None:
             outcome = outcome_of(result)
             run.note({"invariant.cycles": result.total_cycles}, {"invariant.values": result.values})

@@ -70,24 +70,23 @@ def batch(
     stdout = reserve_stdout()
     config = run_config(flags)
     # A command measures its folder, and could pass there on another job's work.
-    default = 1 if any(isinstance(t, FolderTable) for t in config.probes.values()) else _CONCURRENCY
-    check_range("--concurrency", at_once := default if concurrency is None else concurrency, 1)
+    measures_a_folder = any(isinstance(table, FolderTable) for table in config.probes.values())
+    if concurrency is None:
+        concurrency = 1 if measures_a_folder else _CONCURRENCY
+    check_range("--concurrency", concurrency, 1)
     if out == STDIN:
         raise InputError("--out needs a file, from which the batch can go on.")
-    check_writable(
-        out,
-        keep=[
-            *config.input_files(),
-            *config.store_files(),
-            Path("/dev/stdin") if jobs == STDIN else jobs,
-        ],
-    )
+    jobs_file = Path("/dev/stdin") if jobs == STDIN else jobs
+    check_writable(out, keep=[*config.input_files(), *config.store_files(), jobs_file])
     lines = read_job_file(jobs)
     # Absolute, since Python code may change the current folder.
-    base, out = config.workdir(), out.absolute()
+    base = config.workdir()
+    out = out.absolute()
     counted = jobs if jobs == STDIN else jobs.absolute()
     # As the settings have it, so that a job stays the same when the project is moved.
-    written = config.file and Path(os.path.relpath(base, config.file.parent))
+    folder = flags.agent.cwd
+    if folder is None and config.file:
+        folder = Path(os.path.relpath(base, config.file.parent))
     plan = ConfiguredBatch(config, base, {"log_values": log_flags.log_values}, tracker)
     log_flags.configure()
     log_flags.warn_of_text(plan.rules)
@@ -96,7 +95,7 @@ def batch(
     # A line for each of thousands of jobs would drown a log.
     wanted = log_flags.wants_progress(progress) and (progress or sys.stderr.isatty())
     shown = display if wanted else contextlib.nullcontext()
-    differences = (lambda _: []) if accept_changes else plan.differences
+    differences = _no_differences if accept_changes else plan.differences
     with open_journal(out, differences) as journal, shown as show:
 
         def on_entry(entry: BatchEntry) -> None:
@@ -105,10 +104,12 @@ def batch(
                 show(entry)
 
         worker = BatchWorker(journal, plan, on_entry, log_flags.warn, retry, accept_changes)
-        found = read_jobs(lines, config.goal, flags.agent.cwd or written)
-        run_until_stopped(lambda: worker.run_all(found, at_once))
-        totals.kept, totals.replaced = worker.kept, worker.replaced
-        totals.judged_again, totals.unclaimed = worker.judged_again, journal.unclaimed
+        found = read_jobs(lines, config.goal, folder)
+        run_until_stopped(lambda: worker.run_all(found, concurrency))
+        totals.kept = worker.kept
+        totals.replaced = worker.replaced
+        totals.judged_again = worker.judged_again
+        totals.unclaimed = journal.unclaimed
         if not totals.jobs:
             raise InputError(f"{name_of(jobs)} holds no job.")
     if json:
@@ -116,3 +117,7 @@ def batch(
     else:
         terminal.show(console_for(stdout), describe_batch(totals))
     return EXIT_STATUS[totals.status]
+
+
+def _no_differences(_: object) -> list[str]:
+    return []

@@ -51,9 +51,11 @@ def check(
         return _check_policy(contract_flags.contract, json=json)
     out = reserve_stdout()  # A probe's module may print when it is imported.
     config = with_probe_flags(contract_config(contract_flags), probe_flags)
-    config = config if output is None else config.with_flag("--output", "output", output)
+    if output is not None:
+        config = config.with_flag("--output", "output", output)
     config.import_guarded_agent()
-    probes, options = load_probes(config, config.workdir()), config.run_options({})
+    probes = load_probes(config, config.workdir())
+    options = config.run_options({})
     rules = load_rules(config, probes, options)
     # What `run` would refuse is refused here too. The agent is never called.
     prepared = prepare(RunSpec(rules.contract, print, None, probes, options))
@@ -90,24 +92,27 @@ def _describe(rules: "Rules", probes: "dict[str, Probe]") -> dict[str, Any]:
     from ..._contract import find_conflict
     from ..._core.confidence import SequentialTest
 
+    claims = []
+    for claim in rules.claims:
+        inputs = sorted(claim.inputs)
+        claims.append(
+            {"name": claim.name, "line": claim.line, "inputs": inputs, "handler": claim.handler}
+        )
+    costs = {}
+    for name, probe in probes.items():
+        if probe.pass_rate and probe.confidence:
+            costs[name] = SequentialTest(probe.pass_rate, probe.confidence).cost()
     return {
         "format_version": 1,
         "passed": None,
         "conflict": find_conflict(rules),
-        "claims": [
-            {"name": c.name, "line": c.line, "inputs": sorted(c.inputs), "handler": c.handler}
-            for c in rules.claims
-        ],
+        "claims": claims,
         "inputs": dict(rules.inputs),
         "text_words": [{"word": word, "line": line} for word, line in rules.text_words],
         "notes": [{"line": line, "remark": remark} for line, remark in rules.notes],
         "beyond_plain": rules.beyond_plain,
         "out_of_window": [rule.model_dump() for rule in rules.out_of_window],
-        "costs": {
-            name: SequentialTest(probe.pass_rate, probe.confidence).cost()
-            for name, probe in probes.items()
-            if probe.pass_rate and probe.confidence
-        },
+        "costs": costs,
     }
 
 
@@ -127,22 +132,23 @@ def _judge(
     claims = AgentResponse(given).claims
     # The file stands in for the probes too, since `check` runs none.
     measured = {normalize_key(name): name for name in rules.probes}
-    trusted |= {
-        name: rules.read(name, value)
-        for key, value in claims.items()
-        if (name := measured.get(normalize_key(key)))
-    }
+    answer = {}
+    for key, value in claims.items():
+        probe = measured.get(normalize_key(key))
+        if probe:
+            trusted[probe] = rules.read(probe, value)
+        else:
+            answer[key] = value
     omissions = None
-    if typed := output_type(output):
-        validated, _ = typed.validate(
-            {k: v for k, v in claims.items() if normalize_key(k) not in measured}
-        )
+    typed = output_type(output)
+    if typed:
+        validated, _ = typed.validate(answer)
         if validated.values is not None:
-            claims, omissions = validated.values, validated.omissions or KEYS_ARE_KNOWN
-        report["invalid"] = [
-            *validated.result.messages,
-            *filter(None, [validated.result.error and str(validated.result.error)]),
-        ]
+            claims = validated.values
+            omissions = validated.omissions or KEYS_ARE_KNOWN
+        report["invalid"] = list(validated.result.messages)
+        if validated.result.error:
+            report["invalid"].append(str(validated.result.error))
     values, extras = rules.read_answer(claims, typed=omissions)
     verdicts = rules.judge(values | trusted, range(len(rules.claims)), extras)
     for claim, verdict in zip(report["claims"], verdicts, strict=True):

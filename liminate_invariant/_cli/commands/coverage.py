@@ -91,10 +91,9 @@ def coverage(
             "--exercise goes with the rules to try: --guard GUARD, --contract FILE or both.\n"
             "hint: invariants that are derived, or that tracker.effect enforces, could not fail."
         )
-    if save and contract:
-        check_writable(save, keep=[contract])
-    elif save:
-        check_writable(save, keep=[])
+    if save:
+        inputs = [contract] if contract else []
+        check_writable(save, keep=inputs)
     declared = exercised = None
     with contextlib.redirect_stdout(sys.stderr):  # What users' code prints must not spoil ours.
         if exercise:
@@ -146,7 +145,9 @@ def _exercise(request: "CoverageRequest", reference: str | None, path: Path | No
     from ..._settings.files import read_text
     from ..._settings.guards import load_guard
 
-    contract = as_contract(read_text(path)) if path else None
+    contract = None
+    if path:
+        contract = as_contract(read_text(path))
     guard = load_guard("--guard", reference) if reference else Guard()
     return run_until_stopped(lambda: exercise(request, guard, contract))
 

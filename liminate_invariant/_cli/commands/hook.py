@@ -36,9 +36,13 @@ def install(tool: _Tool, store: _Store = None) -> None:
     load_rules(config, load_probes(config, config.workdir()), config.run_options({}))
     if store is not None:
         store = _fit_to_write(store)
-    with _editing(path := config.file.parent / agent.hooks_file):
+    path = config.file.parent / agent.hooks_file
+    with _editing(path):
         added = install(agent, config.file.parent, store)
-    print(f"{'Added the hooks to' if added else 'The hooks are already in'} {path}.")
+    if added:
+        print(f"Added the hooks to {path}.")
+    else:
+        print(f"The hooks are already in {path}.")
     print(agent.after_install)
     print(f"To undo this: liminate-invariant hook uninstall {tool}")
 
@@ -49,9 +53,11 @@ def uninstall(tool: _Tool) -> None:
     from ..._hooks.repository import repository_of
 
     # Not by way of our own settings, which may be broken or gone.
-    agent, here = _named(tool), Path.cwd()
+    agent = _named(tool)
+    here = Path.cwd()
     for folder in (here, *here.parents):
-        with _editing(path := folder / agent.hooks_file):
+        path = folder / agent.hooks_file
+        with _editing(path):
             if uninstall(agent, folder):
                 print(f"Removed the hooks from {path}.")
                 return

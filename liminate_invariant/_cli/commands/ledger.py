@@ -4,13 +4,18 @@ import dataclasses
 import json
 import sys
 from contextlib import closing
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from ..._support.signals import run_until_stopped
 from ..._support.text import no_ci_commands_in_json, one_line
 from ..exits import PASSED
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from ..._models.effects import StoredCall
 
 StoreArgument = Annotated[
     str, typer.Argument(metavar="STORE", help="A SQLite file, or a postgresql:// URL.")
@@ -26,24 +31,36 @@ def list_calls(
     from ..._reports.console import console_for, say
     from ..._runtime.store import Store
 
-    console, call = console_for(sys.stdout), None
+    console = console_for(sys.stdout)
+    outcome: Literal["unknown"] | None = None if every else "unknown"
+    is_empty = True
     with closing(Store(store, create=False)) as opened:
-        for call in opened.calls(outcome=None if every else "unknown"):
+        for call in opened.calls(outcome=outcome):
+            is_empty = False
             if as_json:
                 record = dataclasses.asdict(call) | {"at": call.at.isoformat()}
                 print(no_ci_commands_in_json(json.dumps(record)))
-                continue
-            when = f"{call.at:%Y-%m-%d %H:%M:%S} UTC"
-            say(console, f"{call.id}  {when}  {one_line(call.tool)}  {call.outcome}", "bold")
-            why = call.reason or ("It has not ended." if call.outcome == "unknown" else "")
-            given = json.dumps(call.arguments, ensure_ascii=False)
-            facts = {"arguments": given, "session": call.session, "run": call.run_id, "note": why}
-            for name, text in facts.items():
-                if text:
-                    say(console, f"{name}: {one_line(text, 500)}", indent=2)
-    if call is None and not as_json:
-        say(console, "There are no calls." if every else "Every call is settled.")
+            else:
+                _show(console, call)
+    if is_empty and not as_json:
+        nothing = "There are no calls." if every else "Every call is settled."
+        say(console, nothing)
     return PASSED
+
+
+def _show(console: "Console", call: "StoredCall") -> None:
+    from ..._reports.console import say
+
+    when = f"{call.at:%Y-%m-%d %H:%M:%S} UTC"
+    say(console, f"{call.id}  {when}  {one_line(call.tool)}  {call.outcome}", "bold")
+    note = call.reason
+    if not note and call.outcome == "unknown":
+        note = "It has not ended."
+    arguments = json.dumps(call.arguments, ensure_ascii=False)
+    facts = {"arguments": arguments, "session": call.session, "run": call.run_id, "note": note}
+    for name, text in facts.items():
+        if text:
+            say(console, f"{name}: {one_line(text, 500)}", indent=2)
 
 
 def settle(

@@ -110,11 +110,14 @@ def verify(
     check_config_flags(contract_flags)
     if output_flags.save is not None:
         claim_output(output_flags.save)  # An earlier result is no change.
-    root, base, commit = find_root(Path.cwd()), probe_flags.base, None
+    root = find_root(Path.cwd())
+    base = probe_flags.base
+    commit = None
     if staged and is_run_without_a_commit():
         base = base or base_from_pre_commit(root)
     elif staged:
-        base, commit = base or base_of_commit(root), StagedCommit(root)
+        base = base or base_of_commit(root)
+        commit = StagedCommit(root)
     change = WorkTreeChange(base, probe_flags.editable or ())
     settings = change.settings(contract_flags.config, wanted=not contract_flags.no_config)
     settings = with_store_flags(settings, store_flags)
@@ -143,12 +146,14 @@ def verify(
             raise InputError("--output is the type of an answer, so it needs --values.")
         config = config.with_flag("--output", "output", output)
     following = RunOutput(output_flags, config, CoverageFlags(), LogFlags())
-    spec = change.describe(config, None if values is None else read_values(values), approve)
-    status = following.follow(spec, out, commit.check_unchanged if commit else None)
+    answer = None if values is None else read_values(values)
+    confirm = commit.check_unchanged if commit else None
+    status = following.follow(change.describe(config, answer, approve), out, confirm)
     by_the_settings = (contract_flags, probe_flags) == (ContractFlags(), ProbeFlags())
     # An approval holds for one command, so a pass that may rest on one is not noted.
     if status == PASSED and is_covered and by_the_settings and approve is None:
-        note_pass(root, change.base.revision, {p: c.after for p, c in change.paths.items()})
+        contents = {path: edit.after for path, edit in change.paths.items()}
+        note_pass(root, change.base.revision, contents)
     elif status != PASSED and change.has_commits:
         note_refusal(root)
     return status

@@ -53,15 +53,19 @@ def replay(
     from ..._settings.sources import Selection, holds_several, read_runs, source_at
     from ..overrides import contract_config
 
-    judge, console = replayer(contract_config(contract_flags)), console_for(sys.stdout)
-    source, selection = source_at(file), selection_flags.read()
+    judge = replayer(contract_config(contract_flags))
+    console = console_for(sys.stdout)
+    source = source_at(file)
+    selection = selection_flags.read()
 
     def conclude(totals: "ReplayTotals") -> int:
         if json:
             sys.stdout.write(as_json(totals.as_data()))
         else:
             terminal.show(console, describe_replays(totals))
-        return NOT_PASSED if totals.claims or totals.now_fail or totals.now_pass else PASSED
+        if totals.claims or totals.now_fail or totals.now_pass:
+            return NOT_PASSED
+        return PASSED
 
     if not isinstance(source, Path) or selection != Selection():
         return conclude(_over_runs(read_runs([source], selection, warn), judge))
@@ -78,7 +82,9 @@ def replay(
         sys.stdout.write(as_json(found.model_dump(mode="json")))
     else:
         terminal.show(console, describe_replay(found, result.total_cycles))
-    return NOT_PASSED if found.changes or found.converged != found.converged_before else PASSED
+    if found.changes or found.converged != found.converged_before:
+        return NOT_PASSED
+    return PASSED
 
 
 def _over_runs(
@@ -87,7 +93,8 @@ def _over_runs(
     from ..._reports.console import warn
     from ..._reports.replay import ReplayedRun, ReplayTotals
 
-    totals, unfinished = ReplayTotals(), 0
+    totals = ReplayTotals()
+    unfinished = 0
     for result in results:
         if not result.finished:
             unfinished += 1
@@ -115,9 +122,11 @@ def _over_batch(
 
     latest: dict[str | int, ReplayedRun | None] = {}
     for entry in entries:
-        result = entry.result
-        run = None if result is None else ReplayedRun(entry.id, result.total_cycles, judge(result))
-        latest[entry.line if entry.id is None else str(entry.id)] = run
+        job = entry.line if entry.id is None else str(entry.id)
+        if entry.result is None:
+            latest[job] = None
+        else:
+            latest[job] = ReplayedRun(entry.id, entry.result.total_cycles, judge(entry.result))
     totals = ReplayTotals()
     for run in latest.values():
         if run is None:

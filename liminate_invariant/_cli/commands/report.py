@@ -56,7 +56,10 @@ def report(file: FileArgument, formats: FormatFlags, request: RequestOption = No
 
     if not formats.targets:
         raise InputError("give --html, --markdown or --junit, each with a file to write or -.")
-    formats.check([file, request] if request else [file])
+    sources = [file]
+    if request:
+        sources.append(request)
+    formats.check(sources)
     try:
         found, graph = read_for_report(file, request)
     except InputError:

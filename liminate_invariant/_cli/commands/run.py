@@ -32,7 +32,8 @@ def run(
     from ..overrides import run_config, with_fresh_suites
 
     config = with_fresh_suites(run_config(flags), fresh)
-    cwd, output = config.workdir(), RunOutput(output_flags, config, coverage_flags, log_flags)
+    cwd = config.workdir()
+    output = RunOutput(output_flags, config, coverage_flags, log_flags)
     spec, _ = describe_run(config, cwd, {"log_values": log_flags.log_values}, output.load_tracker)
     return output.follow(spec, out)
 
@@ -78,13 +79,16 @@ def resume(
     from ..following import RunOutput
     from ..overrides import resume_config, with_fresh_suites
 
-    if (run_id := flags.stored.run_id) is not None and flags.contract.contract is None:
+    run_id = flags.stored.run_id
+    if run_id is not None and flags.contract.contract is None:
         # The id names the run, so a lone argument is the contract.
-        result, flags = None, replace(flags, contract=replace(flags.contract, contract=result))
+        flags = replace(flags, contract=replace(flags.contract, contract=result))
+        result = None
     config = resume_config(flags, accept_changes=accept_changes)
+    store = config.store
     if result is not None:
         saved = read_result(result)
-    elif run_id is not None and (store := config.store):
+    elif run_id is not None and store:
         saved = run_until_stopped(lambda: store.result(run_id))
     else:
         raise InputError("give RESULT, or a stored run's --store and --run-id.")
@@ -94,8 +98,9 @@ def resume(
         log_flags.warn("The run had converged, so its old result is shown and nothing is measured.")
     resuming = Resume(saved, hint, more_cycles, accept_changes)
     if approve is not None and saved.change and not accept_changes:
-        for own in filter(None, (result, output_flags.save)):
-            claim_output(own)  # A saved result is no part of the change.
+        for own in (result, output_flags.save):
+            if own:
+                claim_output(own)  # A saved result is no part of the change.
         change, config = approving.change_again(flags, saved.change)
         output = RunOutput(output_flags, config, coverage_flags, log_flags, resumed=result)
         spec = change.describe(with_fresh_suites(config, fresh), saved.answer or None, approve)
@@ -105,7 +110,8 @@ def resume(
     earlier: dict[str, bytes | None] = {}
     if not accept_changes:
         config, earlier = approving.with_stored_contract(config, saved)
-    cwd, options = config.workdir(), Options(log_values=log_flags.log_values, approve=approve)
+    cwd = config.workdir()
+    options = Options(log_values=log_flags.log_values, approve=approve)
     output = RunOutput(output_flags, config, coverage_flags, log_flags, resumed=result)
     try:
         spec = describe_resume(config, cwd, options, resuming, output.load_tracker)

@@ -5,7 +5,7 @@ import itertools
 import sys
 from json import dumps
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -16,6 +16,10 @@ from ..exits import PASSED
 from ..options.common import check_range, option
 from ..options.formats import FormatFlags, write_report
 from ..options.sources import SelectionFlags, SourceFlags, read_age
+
+if TYPE_CHECKING:
+    from ..._models.result import InvariantResult
+    from ..._settings.sources import Source
 
 JsonFlag = Annotated[bool, option("--json", "", "Print JSON.")]
 
@@ -61,22 +65,14 @@ def show(
 ) -> int:
     """Show one run. Exits with 0 whatever its verdict."""
     from ..._reports import terminal
-    from ..._reports.console import as_json, console_for, warn
+    from ..._reports.console import as_json, console_for
     from ..._reports.run import describe_run
-    from ..._settings.sources import Selection, read_runs
 
     if json and formats.prints:
         raise InputError("two formats would go to one place. Give each its own file.")
     sources = source_flags.find()
     formats.check(source_flags.files(sources))
-    if len(sources) == 1 and not isinstance(store := sources[0], Path):
-        with contextlib.closing(store):
-            result = run_until_stopped(lambda: store.result(run_id))
-    else:
-        runs = read_runs(sources, Selection(), warn)
-        if (match := next((run for run in runs if run.run_id == run_id), None)) is None:
-            raise InputError(f"there is no run {run_id!r}.\nhint: `runs list` shows the ids.")
-        result = match
+    result = _find_run(sources, run_id)
     if formats.targets:
         formats.write(describe_run(result))
     if json:
@@ -84,6 +80,20 @@ def show(
     elif not formats.targets:
         terminal.show(console_for(sys.stdout), describe_run(result))
     return PASSED
+
+
+def _find_run(sources: "list[Source]", run_id: str) -> "InvariantResult":
+    from ..._reports.console import warn
+    from ..._settings.sources import Selection, read_runs
+
+    first, *others = sources
+    if not others and not isinstance(first, Path):
+        with contextlib.closing(first):
+            return run_until_stopped(lambda: first.result(run_id))
+    for result in read_runs(sources, Selection(), warn):
+        if result.run_id == run_id:
+            return result
+    raise InputError(f"there is no run {run_id!r}.\nhint: `runs list` shows the ids.")
 
 
 def stats(
@@ -101,7 +111,8 @@ def stats(
     from ..._reports.runs.totals import Totals
     from ..._settings.sources import read_runs
 
-    sources, formats = source_flags.find(), FormatFlags(html)
+    sources = source_flags.find()
+    formats = FormatFlags(html)
     if json and formats.prints:
         raise InputError("two formats would go to one place. Give each its own file.")
     formats.check(source_flags.files(sources))
@@ -113,7 +124,9 @@ def stats(
     data = totals.as_data()
     if by and data["finished"]["runs"] and not data["by"]["groups"]:
         known = totals.tag_names
-        hint = did_you_mean(by, known) or (f" Their tags are: {', '.join(known)}." if known else "")
+        hint = did_you_mean(by, known)
+        if known and not hint:
+            hint = f" Their tags are: {', '.join(known)}."
         raise InputError(f"--by: no finished run has the tag {by!r}.{hint}")
     if html:
         write_report(html, page.html(data, str(selection_flags)))
@@ -134,7 +147,8 @@ def prune(
     ] = False,
 ) -> int:
     """Delete a store's old results. Their ids stay taken, and every limit keeps its total."""
-    if (age := read_age(older_than)) is None:
+    age = read_age(older_than)
+    if age is None:
         raise InputError(f"--older-than needs an age such as 30d, 12h or 15m, not {older_than!r}.")
     store, *others = source_flags.find()
     if others or isinstance(store, Path):

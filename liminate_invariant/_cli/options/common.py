@@ -23,8 +23,12 @@ def option(flag: str, metavar: str, text: str, panel: str | None = None) -> Any:
 
 def panel(title: str, flags: dict[str, str]) -> dict[str, Any]:
     """From `{"--some-flag METAVAR": help}`, the option for each field such as `some_flag`."""
-    rows = [(*usage.partition(" ")[::2], text) for usage, text in flags.items()]
-    return {row[0][2:].replace("-", "_"): option(*row, title) for row in rows}
+    options = {}
+    for usage, text in flags.items():
+        flag, _, metavar = usage.partition(" ")
+        field = flag.removeprefix("--").replace("-", "_")
+        options[field] = option(flag, metavar, text, title)
+    return options
 
 
 Repeated = list[str] | None
@@ -74,11 +78,6 @@ def check_range(flag: str, value: float, least: int, most: float = math.inf) -> 
         raise InputError(f"{flag} must be {wanted}, not {value}.")
 
 
-ResultArgument = Annotated[
-    Path, typer.Argument(metavar="RESULT", help="From `run --save`; - reads standard input.")
-]
-
-
 def expand_groups(command: Callable[..., int]) -> Callable[..., int]:
     """The command as typer must see it: each dataclass parameter is replaced by its fields.
 
@@ -96,25 +95,32 @@ def expand_groups(command: Callable[..., int]) -> Callable[..., int]:
 
 
 def _group_of(parameter: inspect.Parameter) -> tuple[Any, dict[str, Any]] | None:
-    kind = parameter.annotation
-    group, options = get_args(kind) if get_origin(kind) is Annotated else (kind, {})
-    return (group, options) if is_dataclass(group) else None
+    group, options = parameter.annotation, {}
+    if get_origin(group) is Annotated:
+        group, options = get_args(group)
+    if not is_dataclass(group):
+        return None
+    return group, options
 
 
 def _flat_parameters(target: Any, options: dict[str, Any]) -> Iterator[inspect.Parameter]:
     for name, parameter in inspect.signature(target).parameters.items():
-        if group := _group_of(parameter):
+        group = _group_of(parameter)
+        if group:
             yield from _flat_parameters(*group)
-        else:
-            kind = (
-                Annotated[parameter.annotation, options[name]] if options else parameter.annotation
-            )
-            yield parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY, annotation=kind)
+            continue
+        kind = parameter.annotation
+        if options:
+            kind = Annotated[kind, options[name]]
+        yield parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY, annotation=kind)
 
 
 def _call_with_groups(target: Any, given: dict[str, Any]) -> Any:
     values = {}
     for name, parameter in inspect.signature(target).parameters.items():
         group = _group_of(parameter)
-        values[name] = _call_with_groups(group[0], given) if group else given[name]
+        if group:
+            values[name] = _call_with_groups(group[0], given)
+        else:
+            values[name] = given[name]
     return target(**values)

@@ -49,7 +49,9 @@ class FormatFlags:
         from ..._reports.writers import to_html, to_junit, to_markdown
 
         formats = (self.html, to_html), (self.markdown, to_markdown), (self.junit, to_junit)
-        for path, text in [(path, write(report)) for path, write in formats if path is not None]:
+        # All are made before any is written, so that a failure leaves no set half written.
+        texts = {path: write(report) for path, write in formats if path is not None}
+        for path, text in texts.items():
             write_report(path, text)
 
 

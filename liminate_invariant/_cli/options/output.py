@@ -23,7 +23,9 @@ class LogFlags:
     ] = False
 
     def wants_progress(self, typed: bool | None) -> bool:
-        return not self.log_json if typed is None else typed
+        if typed is None:
+            return not self.log_json
+        return typed
 
     def warn(self, message: str) -> None:
         """Say something that must not go unsaid, whatever form standard error has."""
@@ -39,11 +41,11 @@ class LogFlags:
     def warn_of_text(self, rules: "Rules") -> None:
         if self.log_json:  # These quote the contract, which logs do not hold.
             return
-        words = [
-            (line, f'{word} is read as text. Write "{word}", or declare it with --input.')
-            for word, line in rules.text_words
-        ]
-        for line, remark in sorted([*words, *rules.notes]):
+        remarks = list(rules.notes)
+        for word, line in rules.text_words:
+            remark = f'{word} is read as text. Write "{word}", or declare it with --input.'
+            remarks.append((line, remark))
+        for line, remark in sorted(remarks):
             self.warn(f"line {line}: {remark}")
 
     def configure(self) -> None:

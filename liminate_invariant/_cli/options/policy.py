@@ -15,9 +15,11 @@ def flag_for(name: str) -> str:
 
 
 def _field(name: str, declared: Option) -> tuple[str, Any, None]:
-    default = "" if declared.default is None else f" Default in a new run: {declared.default}."
+    text = declared.help
+    if declared.default is not None:
+        text += f" Default in a new run: {declared.default}."
     panel = "Proposer" if name.startswith("narratia") else "Policy"
-    flag = option(flag_for(name), declared.unit, f"{declared.help}{default}", panel)
+    flag = option(flag_for(name), declared.unit, text, panel)
     return name, Annotated[_plain(PolicyOptions.__annotations__[name]) | None, flag], None
 
 
@@ -28,7 +30,10 @@ def _plain(kind: Any) -> Any:
     return kind
 
 
-class PolicyFlags(make_dataclass("Flags", [_field(*pair) for pair in DECLARED.items()])):  # type: ignore[misc]
+_FIELDS = [_field(name, declared) for name, declared in DECLARED.items()]
+
+
+class PolicyFlags(make_dataclass("Flags", _FIELDS)):  # type: ignore[misc]
     def keywords(self) -> dict[str, Any]:
         """Only those that were typed, so that a resumed run keeps the rest."""
         typed = {name: value for name, value in vars(self).items() if value is not None}

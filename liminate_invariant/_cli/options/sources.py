@@ -35,7 +35,10 @@ class SourceFlags:
         from ..._settings.sources import source_at
         from ..._storage.store import backend_of
 
-        if typed := [*(self.sources or ()), *filter(None, [self.store])]:
+        typed = list(self.sources or ())
+        if self.store:
+            typed.append(self.store)
+        if typed:
             return [source_at(location) for location in typed]
         config = find_config(Path.cwd())
         if config is None or config.store is None:
@@ -48,7 +51,13 @@ class SourceFlags:
         """Those that no output may overwrite."""
         from ..._storage.store import backend_of
 
-        return [s if isinstance(s, Path) else Path(backend_of(s).address.name) for s in sources]
+        files = []
+        for source in sources:
+            if isinstance(source, Path):
+                files.append(source)
+            else:
+                files.append(Path(backend_of(source).address.name))
+        return files
 
 
 @dataclass(frozen=True)
@@ -72,22 +81,33 @@ class SelectionFlags:
         return Selection(read_tags(self.tag), status and status.replace("-", " "), since)
 
     def __str__(self) -> str:
-        words = [*(self.tag or ()), self.status, self.since and f"since {self.since}"]
-        return ", ".join(filter(None, words))
+        words = list(self.tag or ())
+        if self.status:
+            words.append(self.status)
+        if self.since:
+            words.append(f"since {self.since}")
+        return ", ".join(words)
 
 
 def read_age(text: str) -> timedelta | None:
     # Case matters: 6M might mean months.
     match = re.fullmatch(r"(\d{1,5}(?:\.\d+)?) ?([smhdw])", text.strip())
-    return timedelta(**{_UNITS[match[2]]: float(match[1])}) if match else None
+    if match is None:
+        return None
+    number, unit = match.groups()
+    return timedelta(**{_UNITS[unit]: float(number)})
 
 
 def _moment(text: str) -> datetime:
     try:
         age = read_age(text)
-        moment = datetime.fromisoformat(text) if age is None else datetime.now(UTC) - age
+        if age is not None:
+            return datetime.now(UTC) - age
+        moment = datetime.fromisoformat(text)
     except ValueError:
         raise InputError(
             f"--since needs an age such as 7d or 12h, or a date such as 2026-01-31, not {text!r}."
         ) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if moment.tzinfo is None:
+        return moment.replace(tzinfo=UTC)
+    return moment

@@ -43,8 +43,10 @@ class Measure:
 
     def rate_margins(self, risk: float) -> tuple[float, float]:
         """How far below and above the rate the truth may lie."""
-        z, n = _z(risk), self.runs
-        return self.mean - _least(self.total, n, z), 1 - _least(n - self.total, n, z) - self.mean
+        z = _z(risk)
+        lowest = _least(self.total, self.runs, z)
+        highest = 1 - _least(self.runs - self.total, self.runs, z)
+        return self.mean - lowest, highest - self.mean
 
     def margin(self, risk: float, variance: float) -> float:
         z = _z(risk)
@@ -69,8 +71,10 @@ def estimate(name: str, measure: Measure) -> dict[str, Any]:
     """The mean, and its 95% interval if there are runs enough."""
     if not measure.runs:
         return {"mean": None, "interval": None}
-    interval = wilson(measure.total, measure.runs) if name in RATES else None
-    if name in MEANS and measure.runs >= LEAST_FOR_MEANS:
+    interval = None
+    if name in RATES:
+        interval = wilson(measure.total, measure.runs)
+    elif measure.runs >= LEAST_FOR_MEANS:
         margin = measure.margin(_RISK, measure.variance)
         interval = round(max(measure.mean - margin, 0), 4), round(measure.mean + margin, 4)
     return {"mean": round(measure.mean, 4), "interval": interval}
@@ -78,18 +82,18 @@ def estimate(name: str, measure: Measure) -> dict[str, Any]:
 
 def compare(groups: Mapping[str, Mapping[str, Measure]]) -> list[dict[str, Any]]:
     """Each group against each that comes before it, by every measure that both have."""
-    pairs = [
-        (name, old, new)
-        for old, new in itertools.combinations(groups, 2)
-        for name in (*RATES, *MEANS)
-        # An agent that reports no tokens has not spent none.
-        if name != "tokens" or (groups[old][name].total and groups[new][name].total)
-    ]
-    return [
-        {"measure": name, "value": new, "against": old}
-        | _difference(groups[old][name], groups[new][name], _RISK / len(pairs), rate=name in RATES)
-        for name, old, new in pairs
-    ]
+    pairs = []
+    for old, new in itertools.combinations(groups, 2):
+        for name in (*RATES, *MEANS):
+            # An agent that reports no tokens has not spent none.
+            if name != "tokens" or (groups[old][name].total and groups[new][name].total):
+                pairs.append((name, old, new))
+    comparisons = []
+    for name, old, new in pairs:
+        risk = _RISK / len(pairs)
+        difference = _difference(groups[old][name], groups[new][name], risk, rate=name in RATES)
+        comparisons.append({"measure": name, "value": new, "against": old, **difference})
+    return comparisons
 
 
 def _difference(old: Measure, new: Measure, risk: float, *, rate: bool) -> dict[str, Any]:
@@ -105,8 +109,9 @@ def _difference(old: Measure, new: Measure, risk: float, *, rate: bool) -> dict[
         variance = max(old.variance, new.variance)
         margin = math.hypot(old.margin(risk, variance), new.margin(risk, variance))
         low, high = gap - margin, gap + margin
+    verdict = "noise" if low <= 0 <= high else "real"
     return {
         "difference": round(gap, 4),
         "interval": (round(low, 4), round(high, 4)),
-        "verdict": "noise" if low <= 0 <= high else "real",
+        "verdict": verdict,
     }

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from ..._core.flakiness import probe_records
+from ..._models.exchange import Failure
 from ..._models.result import InvariantResult, began, claim_labels, standing_of
 from ..._models.verdicts import ClaimStatus
 from ..waiting import is_waiting, name_of
@@ -19,6 +20,8 @@ _MOST_NAMES = 10_000
 _OTHERS = "(others)"
 _MOST_GROUPS = 12
 _NO_RULE = "(not recorded)"
+_CAUSE = "cause "
+"""Among a claim's counts, it begins the key of each cause."""
 
 
 @dataclass
@@ -34,13 +37,15 @@ class _Group:
 
     def add(self, result: InvariantResult, *, converged: bool) -> None:
         cycles = result.total_cycles
-        values = converged, converged and cycles <= 1, cycles, result.usage.total_tokens
-        for measure, value in zip(self.measures.values(), values, strict=True):
-            measure.add(value)
+        self.measures["converged"].add(converged)
+        self.measures["first_cycle"].add(converged and cycles <= 1)
+        self.measures["cycles"].add(cycles)
+        self.measures["tokens"].add(result.usage.total_tokens)
         self.since = began(result).timestamp()
 
     def as_data(self) -> dict[str, Any]:
-        return {name: estimate(name, measure) for name, measure in self.measures.items()}
+        estimates = {name: estimate(name, measure) for name, measure in self.measures.items()}
+        return {"runs": self.runs, **estimates}
 
 
 class Totals:
@@ -51,7 +56,8 @@ class Totals:
         self._standings: Counter[str] = Counter()
         self._first: datetime | None = None
         self._last: datetime | None = None
-        self._all, self._cost = _Group(), 0.0
+        self._all = _Group()
+        self._cost = 0.0
         self._groups: dict[str, _Group] = {}
         self._claims: dict[str, Counter[str]] = {}
         self._probes: dict[str, Counter[str]] = {}
@@ -62,8 +68,10 @@ class Totals:
         self.tag_names: dict[str, None] = {}
 
     def add(self, result: InvariantResult) -> None:
-        self._standings[standing := standing_of(result)] += 1
-        self._first, self._last = began(result), self._last or began(result)
+        standing = standing_of(result)
+        self._standings[standing] += 1
+        self._first = began(result)
+        self._last = self._last or self._first
         self._cost += result.usage.cost
         self._add_probes(result)
         self._add_blocks(result)
@@ -74,19 +82,23 @@ class Totals:
             return
         self._add_claims(result)
         self._all.add(result, converged=standing == "converged")
-        value = result.tags.get(self._by) if self._by else None
-        if value is not None and (value in self._groups or len(self._groups) < _MOST_NAMES):
-            group = self._groups.get(value) or self._groups.setdefault(value, _Group())
-            group.add(result, converged=standing == "converged")
+        if not self._by or self._by not in result.tags:
+            return
+        value = result.tags[self._by]
+        if value not in self._groups and len(self._groups) < _MOST_NAMES:
+            self._groups[value] = _Group()
+        if value in self._groups:
+            self._groups[value].add(result, converged=standing == "converged")
 
     def _add_claims(self, result: InvariantResult) -> None:
         for label, claim in claim_labels(result):
             counts = _counts(self._claims, label, _OTHERS)
             counts[claim.status] += 1
             counts["cycles"] += claim.cycles
-            counts["tokens"] += sum(c.usage.total_tokens for c in result.history[: claim.cycles])
+            for cycle in result.history[: claim.cycles]:
+                counts["tokens"] += cycle.usage.total_tokens
             if claim.status is ClaimStatus.ESCALATED:
-                counts[f"cause {claim.cause}"] += 1
+                counts[f"{_CAUSE}{claim.cause}"] += 1
 
     def _add_probes(self, result: InvariantResult) -> None:
         for name, record in probe_records(result.history).items():
@@ -107,8 +119,7 @@ class Totals:
                 found += [(call.tool, rule, kind) for rule in call.broken or [_NO_RULE]]
         # In older results, those of `tracker.effect` are known only by what the agent was told.
         listed = {rule for _, rule, _ in found}
-        told = [failure for cycle in result.history for failure in cycle.failures]
-        for failure in (*told, *(f for f in result.effect_failures if f not in told)):
+        for failure in _all_failures(result):
             if failure["status"] == "EFFECT_BLOCKED":
                 unnamed = () if result.calls else [_NO_RULE]
                 rules = failure.get("broken", unnamed)
@@ -127,14 +138,14 @@ class Totals:
         waits = [{"tool": tool, **counts} for tool, counts in self._waiting_calls.items()]
         claims = [_claim(name, counts) for name, counts in self._claims.items()]
         probes = [{"probe": name, **counts} for name, counts in self._probes.items()]
-        tests = [
-            {"test": test, "probe": probe, "runs": self._probes.get(probe, Counter())["runs"], **n}
-            for (probe, test), n in self._tests.items()
-        ]
-        rules = [
-            {"rule": rule, "tool": tool or None, **{k: n[k] for k in ("blocked", "shadow", "runs")}}
-            for (tool, rule), n in self._rules.items()
-        ]
+        tests = []
+        for (probe, test), counts in self._tests.items():
+            runs = self._probes.get(probe, Counter())["runs"]
+            tests.append({"test": test, "probe": probe, "runs": runs, **counts})
+        rules = []
+        for (tool, rule), counts in self._rules.items():
+            numbers = {key: counts[key] for key in ("blocked", "shadow", "runs")}
+            rules.append({"rule": rule, "tool": tool or None, **numbers})
         return {
             "runs": self._standings.total(),
             **{name.replace(" ", "_"): self._standings[name] for name in STANDINGS},
@@ -142,29 +153,40 @@ class Totals:
             "first": self._first and self._first.isoformat(),
             "last": self._last and self._last.isoformat(),
             "cost": round(self._cost, 6),
-            "finished": {"runs": self._all.runs, **self._all.as_data()},
+            "finished": self._all.as_data(),
             "claims": _ranked(claims, "claim", "escalated", "corrected", "pending"),
             "probes": _ranked(probes, "probe", "flaky", "errors"),
             "tests": _ranked(tests, "test", "flaky"),
             "rules": _ranked(rules, "rule", "blocked", "shadow"),
             "waiting_calls": _ranked(waits, "tool", "calls"),
-            "by": self._comparison() if self._by else None,
+            "by": self._comparison(),
         }
 
-    def _comparison(self) -> dict[str, Any]:
+    def _comparison(self) -> dict[str, Any] | None:
+        if not self._by:
+            return None
         largest = sorted(self._groups.items(), key=lambda item: -item[1].runs)[:_MOST_GROUPS]
         groups = dict(sorted(largest, key=lambda item: (item[1].since, item[0])))
         return {
             "tag": self._by,
-            "groups": [{"value": v, "runs": g.runs, **g.as_data()} for v, g in groups.items()],
+            "groups": [{"value": value, **group.as_data()} for value, group in groups.items()],
             "left_out": self._all.runs - sum(group.runs for group in groups.values()),
             "comparisons": compare({value: group.measures for value, group in groups.items()}),
         }
 
 
+def _all_failures(result: InvariantResult) -> list[Failure]:
+    """Those that the agent was told of, and then those that came too late for that."""
+    told: list[Failure] = []
+    for cycle in result.history:
+        told += cycle.failures
+    return told + [failure for failure in result.effect_failures if failure not in told]
+
+
 def _counts(table: dict[T, Counter[str]], key: T, others: T) -> Counter[str]:
     if key not in table:
-        key = key if len(table) < _MOST_NAMES else others
+        if len(table) >= _MOST_NAMES:
+            key = others
         table.setdefault(key, Counter())
     return table[key]
 
@@ -172,12 +194,15 @@ def _counts(table: dict[T, Counter[str]], key: T, others: T) -> Counter[str]:
 def _claim(name: str, counts: Counter[str]) -> dict[str, Any]:
     statuses = {status.value: counts[status] for status in ClaimStatus}
     runs = sum(statuses.values())
-    causes = [(key.partition("cause ")[2], number) for key, number in counts.most_common()]
+    causes = {}
+    for key, number in counts.most_common():
+        if key.startswith(_CAUSE):
+            causes[key.removeprefix(_CAUSE)] = number
     return {
         "claim": name,
         "runs": runs,
         **statuses,
-        "causes": {cause: number for cause, number in causes if cause},
+        "causes": causes,
         "cycles": round(counts["cycles"] / runs, 4),
         "tokens": round(counts["tokens"] / runs, 4),
     }
