@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._core.messages import AgentFailed, Answered, Measure, Measured, Reply
+from .._core.messages import AgentFailed, AgentReply, Answered, Measure, Measured
 from .._core.state import ProbeSpec
 from .._models.errors import EffectBlocked, InvariantError, OptionError
 from .._models.exchange import (
@@ -60,13 +60,13 @@ async def ask(agent: Agent, task: AgentTask, timeout: float | None) -> Answered 
         return AgentFailed(ErrorInfo.of(error))
 
 
-def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> Awaitable[Reply]:
+def answer_of(agent: Agent, task: AgentTask, timeout: float | None = None) -> Awaitable[AgentReply]:
     if is_traced():
         return _traced_reply(agent, task, timeout)
     return _reply_of(agent, task, timeout)
 
 
-async def _traced_reply(agent: Agent, task: AgentTask, timeout: float | None) -> Reply:
+async def _traced_reply(agent: Agent, task: AgentTask, timeout: float | None) -> AgentReply:
     name = task.member or getattr(agent, "__name__", type(agent).__name__)
     attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": str(name)}
     with span(f"invoke_agent {name}", attributes) as traced:
@@ -81,13 +81,13 @@ async def _traced_reply(agent: Agent, task: AgentTask, timeout: float | None) ->
         return reply
 
 
-async def _reply_of(agent: Agent, task: AgentTask, timeout: float | None) -> Reply:
+async def _reply_of(agent: Agent, task: AgentTask, timeout: float | None) -> AgentReply:
     try:
         return as_reply(await within(timeout, "The agent", agent, task), task)
     except Exception as error:
         if not _was_blocked(error):
             raise
-        return Reply({}, problem="A blocked call ended your turn before you answered.")
+        return AgentReply({}, problem="A blocked call ended your turn before you answered.")
 
 
 def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
@@ -101,7 +101,7 @@ def _was_blocked(error: BaseException | None, depth: int = 10) -> bool:
     return depth > 0 and _was_blocked(error.__cause__, depth - 1)
 
 
-def as_reply(answer: object, task: AgentTask) -> Reply:
+def as_reply(answer: object, task: AgentTask) -> AgentReply:
     if task.is_chat and (answer is None or isinstance(answer, str | list)):
         answer = parse_reply(answer, task)
     reply = _copied(answer, task)
@@ -119,28 +119,28 @@ def as_reply(answer: object, task: AgentTask) -> Reply:
     return reply
 
 
-def _copied(answer: object, task: AgentTask) -> Reply:
+def _copied(answer: object, task: AgentTask) -> AgentReply:
     """A reply that holds a copy of the answer's values, whatever form the answer has."""
     if type(answer) is dict:
-        return Reply(copy_claims(answer), original=answer)
+        return AgentReply(copy_claims(answer), original=answer)
     if isinstance(answer, AgentResponse):
         # It is checked afresh, since its values may have been changed since it was made.
         checked = AgentResponse(**dict(answer))
-        return Reply(**dict(checked), original=original_claims(answer))
+        return AgentReply(**dict(checked), original=original_claims(answer))
     claims = as_mapping(answer)
     if claims is not None:
-        return Reply(copy_claims(claims), original=answer)
+        return AgentReply(copy_claims(claims), original=answer)
     if task.output_schema is not None and list(task.wanted) == [WRAPPER]:
-        return Reply(copy_claims({WRAPPER: answer}), original={WRAPPER: answer})
+        return AgentReply(copy_claims({WRAPPER: answer}), original={WRAPPER: answer})
     if answer is not None and (task.wanted or task.checks):
         raise TypeError(
             f"An agent returns a mapping or an AgentResponse, not {type(answer).__name__}. "
             "Wrap a function from text to text in simple()."
         )
-    return Reply({})
+    return AgentReply({})
 
 
-def _read_as_message(reply: Reply, task: AgentTask) -> None:
+def _read_as_message(reply: AgentReply, task: AgentTask) -> None:
     """Parses the text of `{"reply": text}`, which an agent may have passed on from its model."""
     text = reply.claims.get(REPLY)
     if reply.problem or not isinstance(text, str):

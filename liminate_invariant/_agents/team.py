@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, InstanceOf
 
-from .._core.messages import Reply
+from .._core.messages import AgentReply
 from .._models.approvals import Approval, Pause
 from .._models.errors import OptionError, did_you_mean
 from .._models.exchange import Agent, AgentResponse, AgentTask, Failure, MemberReport, Usage
@@ -90,7 +90,7 @@ class Team:
         kept: dict[str, Any] = copy_json(task.memory) or {}
         never_asked = self._members.keys() - kept.keys()
         due = self._due(task, kept) | never_asked
-        responses: dict[str, Reply] = {}
+        responses: dict[str, AgentReply] = {}
         errors: dict[str, BaseException] = {}
         owned = self._inputs_by_member(task)
         told = self._failures_by_member(task)
@@ -162,7 +162,7 @@ class Team:
         self,
         task: AgentTask,
         kept: dict[str, Any],
-        responses: Mapping[str, Reply],
+        responses: Mapping[str, AgentReply],
         reports: dict[str, MemberReport],
     ) -> AgentResponse:
         wanted = set(map(normalize_key, task.wanted))
@@ -235,7 +235,7 @@ def _task_for(
     return task.model_copy(update=own)
 
 
-def _report(owned: list[str], response: Reply | None) -> MemberReport:
+def _report(owned: list[str], response: AgentReply | None) -> MemberReport:
     if response is None:
         return MemberReport(owns=owned, asked=False)
     answer = {} if response.problem or response.declined else response.claims
@@ -261,7 +261,7 @@ def _has_waited(task: AgentTask) -> bool:
     return False
 
 
-def _one_pause(responses: Mapping[str, Reply]) -> Pause | None:
+def _one_pause(responses: Mapping[str, AgentReply]) -> Pause | None:
     """An agent stops at one pause at a time, so those of several members are put as one."""
     pauses = {name: reply.paused for name, reply in sorted(responses.items()) if reply.paused}
     if len(pauses) > 1:

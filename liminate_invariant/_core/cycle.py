@@ -15,7 +15,6 @@ from .._models.kinds import kinds_of_schema
 from .._models.reports import Misreport, Sample
 from .._models.values import copy_json, is_masked
 from .._models.verdicts import ClaimState
-from . import progress as course
 from .checks import close_checks
 from .feedback import (
     claim_failure,
@@ -24,6 +23,7 @@ from .feedback import (
     reply_failures,
 )
 from .misreports import find_misreports
+from .progress import FAILING, declined, fed_back, not_passed, passed, with_later_samples
 from .review import forget_review, review_of
 from .sampling import ClaimEvaluator, ProbePlan, Standing
 from .state import ClaimProgress, Cycle, State
@@ -68,10 +68,10 @@ def _note_feedback(state: State) -> None:
     passing = ClaimState.STABLE_PASS
     for index, before in enumerate(progress):
         if before.state is not passing:
-            progress[index] = course.fed_back(before, closed)
+            progress[index] = fed_back(before, closed)
     checks = state.checking.checks
     if checks:
-        noted = {name: course.fed_back(before, closed) for name, before in checks.items()}
+        noted = {name: fed_back(before, closed) for name, before in checks.items()}
         state.checking = replace(state.checking, checks=noted)
 
 
@@ -135,7 +135,7 @@ def close_cycle(
         for name, check in state.checking.checks.items():
             verdicts[name] = [bool(check.passes)] * check.samples
     if cycle.declined:
-        change_progress(state, lambda progress: course.declined(progress, state))
+        change_progress(state, lambda progress: declined(progress, state))
 
     misreports = find_misreports(plan.rules, cycle, evaluator.series)
     failures = _with_claimless(failures, misreports, state)
@@ -210,7 +210,7 @@ def _close_rules(
     for before in earlier:
         if after is None or before is not neighbour:
             neighbour = before
-            after = course.passed(before, number, passes=1, samples=1)
+            after = passed(before, number, passes=1, samples=1)
         progress.append(after)
     verdicts: dict[str, list[bool]] = {name: [True] for name in plan.names}
     failures: list[Failure] = []
@@ -220,10 +220,10 @@ def _close_rules(
         marks = [verdict.passed for verdict in standing.verdicts]
         verdicts[claim.name] = marks
         if standing.state is ClaimState.STABLE_PASS:
-            progress[index] = course.passed(before, number, marks.count(True), len(marks))
+            progress[index] = passed(before, number, marks.count(True), len(marks))
             continue
         message = fingerprint = None
-        if standing.state in course.FAILING:
+        if standing.state in FAILING:
             series = evaluator.series_of(index)
             failures.append(claim_failure(claim, standing, series))
             message = failures[-1]["message"]
@@ -234,7 +234,7 @@ def _close_rules(
             failures.append(probe_failure(claim, broken))
         if broken or standing.state is ClaimState.STABLE_FAIL:
             fingerprint = evaluator.fingerprint(index, standing)
-        progress[index] = course.not_passed(
+        progress[index] = not_passed(
             before, standing, message, fingerprint, state, out_of_time=out_of_time
         )
     state.progress = progress
@@ -274,7 +274,7 @@ def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
     progress = list(state.progress)
     for index, before in enumerate(state.progress):
         if before.state is ClaimState.STABLE_PASS:
-            progress[index] = course.with_later_samples(before, evaluator.standing(index))
+            progress[index] = with_later_samples(before, evaluator.standing(index))
     state.progress = progress
 
 

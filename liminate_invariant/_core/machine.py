@@ -28,7 +28,7 @@ a run can be stored after any cycle, and the same observations always give the s
                 Measure for independent probes
     probing     Measure, until no claim needs a sample;  sampling, ordering,
                 then RunCheck, one check at a time       review, checks
-    reporting   Report                                   cycle.close_cycle, progress, feedback
+    reporting   ReportCycle                              cycle.close_cycle, progress, feedback
     consulting  Consult, if the run has a proposer       feedback.consultation
     done        none                                     outcomes.build_result
 
@@ -74,9 +74,11 @@ from .cycle import (
     reopen_cycle,
     task_for,
 )
+from .emitting import EventBuffer
 from .feedback import consultation, note_changed_judge, note_masked_answer, note_oversized_answer
 from .messages import (
     AgentFailed,
+    AgentReply,
     Answered,
     Ask,
     Called,
@@ -84,7 +86,6 @@ from .messages import (
     Command,
     Consulted,
     DeadlinePassed,
-    EventBuffer,
     GuardNews,
     JudgeChanged,
     Judged,
@@ -94,8 +95,7 @@ from .messages import (
     Observation,
     Proceed,
     Recall,
-    Reply,
-    Report,
+    ReportCycle,
     Resumed,
     RunCheck,
     SnapshotTaken,
@@ -118,7 +118,8 @@ class Machine:
 
     A machine made from a stored state goes on as the one that stored it would have. Once `result`
     is set, commands that are still under way must be abandoned. It builds events only if someone is
-    `listening`. Unless it is `reporting`, it gives no `Report`, and goes straight on from a cycle.
+    `listening`. Unless it is `reporting`, it gives no `ReportCycle`, and goes straight on from a
+    cycle.
     """
 
     def __init__(
@@ -304,7 +305,7 @@ class Machine:
         members = {}
         for name, member in last.members.items():
             members[name] = member.model_copy(update={"usage": NO_USAGE})
-        response = Reply(
+        response = AgentReply(
             last.answer,
             problem=last.problem,
             members=members,
@@ -391,7 +392,7 @@ class Machine:
                 return [RunCheck(name, judged, calls)]
         report = self._close(out_of_time=False)
         if self._reporting:
-            return [Report(report)]
+            return [ReportCycle(report)]
         return self._go_on(Proceed())
 
     def _measurements(self) -> list[Command]:

@@ -1,4 +1,4 @@
-"""The core's vocabulary: commands and events go out to a driver, and observations come back."""
+"""The core's vocabulary: commands go out to a driver, and observations come back."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,18 +6,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from .._contract import Rules
-from .._models import events
 from .._models.approvals import Approval, Pause
 from .._models.effects import Call
-from .._models.events import Event
 from .._models.evidence import Findings
 from .._models.exchange import NO_USAGE, AgentTask, Failure, MemberReport, Usage
 from .._models.probe import ProbeContext
 from .._models.proposals import Decision
 from .._models.reports import CheckResult, CycleReport, ErrorInfo, Omissions, Sample
 from .._models.review import Edit
-from .state import GuardSlotName, State
+from .state import GuardSlotName
 
 
 @dataclass(slots=True)
@@ -53,7 +50,7 @@ class RunCheck:
 class Recall:
     """Validate an earlier answer under a new judge, and ask no agent. Answer with `Answered`."""
 
-    response: "Reply"
+    response: "AgentReply"
     judged: "Judged"
 
 
@@ -69,7 +66,7 @@ class Judged:
 
 
 @dataclass(slots=True)
-class Report:
+class ReportCycle:
     """Show a finished cycle to whoever watches. Answer with `Proceed`."""
 
     report: CycleReport
@@ -114,7 +111,7 @@ class Validated:
 
 
 @dataclass(slots=True)
-class Reply:
+class AgentReply:
     """What an agent answered, as the run's own copy. The fields are those of `AgentResponse`."""
 
     claims: dict[str, Any]
@@ -133,7 +130,7 @@ class Reply:
 
 @dataclass(slots=True)
 class Answered:
-    response: "Reply"
+    response: "AgentReply"
     validated: Validated | None = None
 
 
@@ -209,78 +206,9 @@ class DeadlinePassed:
     """The run's time is up, and the driver has abandoned every command."""
 
 
-Command = Ask | Recall | Measure | RunCheck | Report | Consult
+Command = Ask | Recall | Measure | RunCheck | ReportCycle | Consult
 News = Called | GuardNews | JudgeChanged | SnapshotTaken
 """What may happen in any phase, and neither answers a command nor leads to one."""
 Observation = (
     Proceed | Resumed | Answered | AgentFailed | Measured | Checked | Consulted | DeadlinePassed
 )
-
-
-class EventBuffer:
-    """Builds a run's events, if anyone listens, and holds them until the step ends."""
-
-    def __init__(self, state: State, *, listening: bool) -> None:
-        self._state = state
-        self._listening = listening
-        self._events: list[Event] = []
-
-    def take(self) -> list[Event]:
-        taken = self._events
-        self._events = []
-        return taken
-
-    def emit(self, kind: type[Event], **fields: Any) -> None:
-        if self._listening:
-            state = self._state
-            self._events.append(kind(run_id=state.run_id, cycle=state.cycle.number, **fields))
-
-    def run_started(self, *, resumed: bool) -> None:
-        if not self._listening:
-            return
-        state = self._state
-        self.emit(
-            events.RunStarted,
-            contract_digest=state.contract.digest,
-            claims=len(state.all_progress),
-            probes=list(state.sampling.probes),
-            goal=state.goal,
-            resumed=resumed,
-        )
-
-    def agent_answered(self) -> None:
-        if not self._listening:
-            return
-        cycle = self._state.cycle
-        self.emit(
-            events.AgentAnswered,
-            answer=cycle.answer,
-            problem=cycle.problem,
-            declined=cycle.declined,
-            usage=cycle.usage,
-        )
-
-    def cycle_closed(self, rules: Rules, report: CycleReport) -> None:
-        if not self._listening:
-            return
-        by_claim = {failure["claim"]: failure for failure in report.failures}
-        first_admitted = len(rules.claims) - len(self._state.handlers)
-        claims = []
-        for index, claim in enumerate(rules.claims):
-            claims.append((claim.name, claim.line, index >= first_admitted))
-        for name in self._state.checking.checks:
-            claims.append((name, 0, False))
-        for (name, line, admitted), progress in zip(claims, self._state.all_progress, strict=True):
-            self.emit(
-                events.ClaimJudged,
-                claim=name,
-                line=line,
-                state=progress.state,
-                passes=progress.passes,
-                samples=progress.samples,
-                failure=by_claim.get(name),
-                admitted=admitted,
-            )
-        if report.evidence or report.drift:
-            self.emit(events.EvidenceRecorded, evidence=report.evidence, drift=report.drift)
-        self.emit(events.CycleFinished, report=report)

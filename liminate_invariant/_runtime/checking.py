@@ -10,7 +10,7 @@ from .._agents.calling import USER_ERRORS
 from .._agents.output import OutputType
 from .._contract import Rules, unknown_key_sentence
 from .._core.fingerprint import refusal
-from .._core.messages import Answered, Checked, Judged, Recall, Reply, RunCheck, Validated
+from .._core.messages import AgentReply, Answered, Checked, Judged, Recall, RunCheck, Validated
 from .._core.sampling import plan_for
 from .._core.state import NOT_JUDGED, CheckingSlot, State
 from .._models.checks import Check
@@ -83,7 +83,7 @@ class Checker:
         if self.type is not None:
             _check_fields(rules, self.type)
 
-    def validate(self, response: Reply, cycle: int, rules: Rules) -> Answered:
+    def validate(self, response: AgentReply, cycle: int, rules: Rules) -> Answered:
         if self.type is None or response.declined:
             return Answered(response)
         if response.problem:

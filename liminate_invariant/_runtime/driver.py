@@ -16,7 +16,15 @@ import anyio.lowlevel
 
 from .._core.cycle import EvidenceCollector
 from .._core.machine import Machine
-from .._core.messages import Command, DeadlinePassed, News, Observation, Proceed, Report, Resumed
+from .._core.messages import (
+    Command,
+    DeadlinePassed,
+    News,
+    Observation,
+    Proceed,
+    ReportCycle,
+    Resumed,
+)
 from .._models.events import Event, RunFinished
 from .._models.result import InvariantResult
 from .._support.calls import task_group
@@ -45,7 +53,7 @@ class Feature:
     listens = False
     """Whether it needs events. They are built only if some feature does."""
     needs_reports = False
-    """Whether it needs the command `Report`, which is otherwise skipped."""
+    """Whether it needs the command `ReportCycle`, which is otherwise skipped."""
     collector: EvidenceCollector | None = None
     """What the core is to find coverage evidence with."""
 
@@ -170,7 +178,7 @@ class Driver:
             self._step(DeadlinePassed())
             with anyio.move_on_after(GRACE):
                 for report in self.state.history[reported:]:
-                    await self._perform(Report(report))
+                    await self._perform(ReportCycle(report))
         assert self._result is not None
         return self._result
 

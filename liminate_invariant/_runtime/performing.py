@@ -16,7 +16,7 @@ from .._core.messages import (
     Observation,
     Proceed,
     Recall,
-    Report,
+    ReportCycle,
     RunCheck,
 )
 from .._models.exchange import Agent
@@ -70,5 +70,5 @@ class Performer:
             case Consult():
                 assert self.narratia is not None
                 return await consult(self.narratia, self.rules, consult_without_secrets(command))
-            case Report():
+            case ReportCycle():
                 return Proceed()

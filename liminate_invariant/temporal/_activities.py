@@ -36,7 +36,7 @@ from ._limits import PayloadTooLarge, check_size, max_bytes_for
 from ._payloads import as_json, pack, unpack
 from ._preparing import ServedRun, ServedRuns
 from ._registry import Registry
-from ._wire import Admitted, CommandCall, Outcome, SaveCall, Setting
+from ._wire import Admitted, CommandCall, CommandOutcome, SaveCall, WorkflowSetup
 
 HEARTBEAT_SECONDS = 2.0
 """The most seconds between heartbeats, and so about how long a cancellation takes to arrive."""
@@ -75,7 +75,7 @@ class Activities:
             if files:
                 snapshot = await call(completed, files, state.files)
                 state = replace(state, files=replace(state.files, snapshot=snapshot))
-            found = Setting(
+            found = WorkflowSetup(
                 request_for(run.rules.contract),
                 run.rules.bound_with,
                 declared,
@@ -105,7 +105,7 @@ class Activities:
                     for guard in guards.values():
                         stack.enter_context(guard.in_session())
                 if asked.step is None:
-                    outcome = Outcome(await _observe(served, asked), None)
+                    outcome = CommandOutcome(await _observe(served, asked), None)
                 else:
                     outcome = await self._ask_guarded(served, asked, guards, attempts)
             packed: RawValue = await call(_pack_outcome, outcome, asked)
@@ -117,7 +117,7 @@ class Activities:
         asked: CommandCall,
         guards: Guards,
         attempts: Attempts | None,
-    ) -> Outcome:
+    ) -> CommandOutcome:
         assert asked.step is not None
         assert isinstance(asked.command, Ask)
         cycle = asked.command.task.cycle
@@ -141,7 +141,7 @@ class Activities:
                     raise
         # An agent may guard its tools only when it is called.
         check_keeps_requests(served.prepared, self._store)
-        return Outcome(observation, await calls.news())
+        return CommandOutcome(observation, await calls.news())
 
     async def _ask(
         self, served: ServedRun, asked: CommandCall, guard: RunGuard | None
@@ -220,7 +220,7 @@ async def _refusal(served: ServedRun, asked: CommandCall) -> _wire.RemoteObserva
     return _wire.failure_of(asked.command, ErrorInfo.of(ProbeError(message)))
 
 
-def _pack_outcome(outcome: Outcome, asked: CommandCall) -> RawValue:
+def _pack_outcome(outcome: CommandOutcome, asked: CommandCall) -> RawValue:
     """A value that is too large counts as an error of the function that gave it."""
     observation = outcome.observation
     try:

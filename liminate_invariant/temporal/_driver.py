@@ -23,7 +23,7 @@ from .._core.messages import (
     Measure,
     Observation,
     Proceed,
-    Report,
+    ReportCycle,
     Resumed,
 )
 from .._core.state import GuardSlot, Phase, State
@@ -47,14 +47,14 @@ from ._secrets import current_secrets
 from ._wire import (
     CallNews,
     CommandCall,
+    CommandOutcome,
     Continued,
-    Course,
-    Outcome,
     Progress,
     RunRequest,
     SentResult,
-    Setting,
     WorkflowInput,
+    WorkflowSetup,
+    WorkflowState,
 )
 
 T = TypeVar("T")
@@ -70,8 +70,8 @@ class WorkflowDriver:
     def __init__(
         self,
         request: RunRequest,
-        setting: Setting,
-        course: Course,
+        setting: WorkflowSetup,
+        course: WorkflowState,
         state: State,
         scheduler: Scheduler,
         woken: asyncio.Event,
@@ -197,7 +197,7 @@ class WorkflowDriver:
         deadline = self._course.deadline
         return deadline is not None and (clock[0].done() or workflow.time() >= deadline)
 
-    async def _take(self, outcome: Outcome) -> None:
+    async def _take(self, outcome: CommandOutcome) -> None:
         self.hear(outcome.news)
         observation = outcome.observation
         assert observation is not None  # Only `cut_off` meets a cancelled call.
@@ -208,7 +208,7 @@ class WorkflowDriver:
 
     async def _feed(self, observation: Observation) -> None:
         for command in self._step(observation):
-            if isinstance(command, Report):
+            if isinstance(command, ReportCycle):
                 await self._after_cycle()
             else:
                 self._calls.add(self._call_for(command))
@@ -228,7 +228,7 @@ class WorkflowDriver:
         max_bytes = self._setting.max_bytes
         if self._mask:
             command = masked_command(command, self._mask)
-        assert not isinstance(command, Report)
+        assert not isinstance(command, ReportCycle)
         if isinstance(command, Ask) and (state.guard or self._setting.declared):
             self._course.steps += 1
             step = self._course.steps
@@ -305,7 +305,7 @@ class WorkflowDriver:
         workflow.continue_as_new(pack(begin, "The run's checkpoint", self._setting.max_bytes))
 
 
-def _rules_of(setting: Setting) -> Rules:
+def _rules_of(setting: WorkflowSetup) -> Rules:
     return bind(contract_of(setting.contract), *setting.bound_with)
 
 

@@ -5,12 +5,18 @@ from temporalio import workflow
 from .._models.result import InvariantResult
 from ._payloads import pack, pause_if_large
 from ._scheduling import Handle, Scheduler
-from ._wire import SAVE, Course, SaveCall, SentResult
+from ._wire import SAVE, SaveCall, SentResult, WorkflowState
 
 
 class Saver:
     def __init__(
-        self, scheduler: Scheduler, run_id: str, course: Course, max_bytes: int, *, resuming: bool
+        self,
+        scheduler: Scheduler,
+        run_id: str,
+        course: WorkflowState,
+        max_bytes: int,
+        *,
+        resuming: bool,
     ) -> None:
         self._scheduler = scheduler
         self._run_id = run_id

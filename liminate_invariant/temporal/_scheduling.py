@@ -16,7 +16,7 @@ from .._models.reports import ErrorInfo
 from . import _wire
 from ._limits import FOR_EVER, MAX_CALLS
 from ._payloads import as_json, pack_json, unpack
-from ._wire import CommandCall, Outcome, Pace, RemoteCommand
+from ._wire import CommandCall, CommandOutcome, Pace, RemoteCommand
 
 Handle = workflow.ActivityHandle[RawValue]
 
@@ -95,7 +95,7 @@ class CommandQueue:
             )
             self._open[handle] = _Started(call, len(data))
 
-    def finished(self) -> Iterator[Outcome]:
+    def finished(self) -> Iterator[CommandOutcome]:
         """In the order in which they began."""
         for handle in self.handles:
             if handle.done():
@@ -115,7 +115,7 @@ class CommandQueue:
             if started.call.step is not None:
                 await workflow.wait([handle])
                 if not handle.cancelled() and handle.exception() is None:
-                    return unpack(Outcome, handle.result()).news
+                    return unpack(CommandOutcome, handle.result()).news
                 return _calls_unheard(started.call, has_store=self._has_store)
         return None
 
@@ -134,9 +134,9 @@ def _label(command: RemoteCommand) -> str:
             return "consult"
 
 
-def _outcome(call: CommandCall, handle: Handle, *, has_store: bool) -> Outcome:
+def _outcome(call: CommandCall, handle: Handle, *, has_store: bool) -> CommandOutcome:
     try:
-        return unpack(Outcome, handle.result())
+        return unpack(CommandOutcome, handle.result())
     except ActivityError as error:
         if isinstance(error.cause, ApplicationError) and error.cause.non_retryable:
             raise
@@ -144,7 +144,7 @@ def _outcome(call: CommandCall, handle: Handle, *, has_store: bool) -> Outcome:
         message = f"The worker died, stopped or was blocked in every attempt: {error.cause}"
         lost = ErrorInfo(type="WorkerLost", message=message)
         news = _calls_unheard(call, has_store=has_store)
-        return Outcome(_wire.failure_of(call.command, lost), news)
+        return CommandOutcome(_wire.failure_of(call.command, lost), news)
 
 
 def _calls_unheard(call: CommandCall, *, has_store: bool) -> _wire.CallNews | None:

@@ -123,7 +123,7 @@ class SentResult:
 
 
 @dataclass(frozen=True, slots=True)
-class Setting:
+class WorkflowSetup:
     """What a worker found in preparing the run, and the workflow needs to its end."""
 
     contract: ContractRequest
@@ -137,7 +137,7 @@ class Setting:
 
 
 @dataclass(slots=True)
-class Course:
+class WorkflowState:
     """What the workflow knows besides the core's state. Times are on the workflow's clock."""
 
     guarded: set[str]
@@ -153,8 +153,8 @@ class Continued:
     """What a workflow leaves for itself when it continues as new."""
 
     run: SentResult
-    setting: Setting
-    course: Course
+    setting: WorkflowSetup
+    course: WorkflowState
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,7 +178,7 @@ class Admitted:
     state: Any
     """As data, for the same reason as in `SentResult`."""
     history: list[CycleReport]
-    setting: Setting
+    setting: WorkflowSetup
     news: CallNews | None
 
 
@@ -196,7 +196,7 @@ class CommandCall:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CommandOutcome:
     observation: RemoteObservation | None
     """None for an agent call that was cancelled."""
     news: CallNews | None

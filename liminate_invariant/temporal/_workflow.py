@@ -12,7 +12,7 @@ from ._driver import WorkflowDriver
 from ._failures import as_failure
 from ._payloads import pack, unpack
 from ._scheduling import Scheduler
-from ._wire import ADMIT, WORKFLOW, Admitted, Course, Progress, WorkflowInput
+from ._wire import ADMIT, WORKFLOW, Admitted, Progress, WorkflowInput, WorkflowState
 
 _LEAST_ADMISSIONS = 5
 """The fewest attempts at admitting a run. That calls no agent, so it may exceed `attempts`."""
@@ -63,7 +63,7 @@ class InvariantWorkflow:
             state = load(to_json(admitted.state).decode()).with_history(admitted.history)
             setting = admitted.setting
             news = admitted.news
-            course = Course(guarded=set(), deadline=None, waited=0.0, woken=False, steps=0)
+            course = WorkflowState(guarded=set(), deadline=None, waited=0.0, woken=False, steps=0)
         else:
             _, state = restore(begin.continued.run.whole())
             setting = begin.continued.setting

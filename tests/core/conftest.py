@@ -5,7 +5,7 @@ import pytest
 from liminate_invariant import AgentResponse
 from liminate_invariant._contract import as_contract, bind
 from liminate_invariant._core.machine import Machine
-from liminate_invariant._core.messages import Answered, Ask, Measure, Measured, Proceed, Report
+from liminate_invariant._core.messages import Answered, Ask, Measure, Measured, Proceed, ReportCycle
 from liminate_invariant._core.state import NOT_JUDGED, ProbeSpec, SamplingSlot, State
 from liminate_invariant._core.stored import dump
 from liminate_invariant._models.policy import make_policy
@@ -81,7 +81,7 @@ class Bench:
             self.feed(Measured(probe, value if isinstance(value, Sample) else Sample(value=value)))
 
     def proceed(self):
-        assert self.pending == [Report(self.report)]
+        assert self.pending == [ReportCycle(self.report)]
         self.pending.clear()
         self.feed(Proceed())
 

@@ -12,7 +12,7 @@ from temporalio.worker import Replayer
 import liminate_invariant as invariant
 from liminate_invariant import PENDING, CheckpointError, Hidden, OptionError, temporal
 from liminate_invariant._contract import bind, no_contract
-from liminate_invariant._core.messages import Judged, Reply
+from liminate_invariant._core.messages import AgentReply, Judged
 from liminate_invariant._runtime.checking import Checker
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
 
@@ -50,8 +50,8 @@ async def test_two_types_of_one_name_are_not_guessed_between(serving):
 def test_a_check_never_gets_the_object_of_a_lost_attempt():
     rules = bind(no_contract(), (), date(2026, 6, 1))
     checker = Checker(Refund, {})
-    checker.validate(Reply({"amount": 4}), 1, rules)
-    made = Checker(Refund, {}).validate(Reply({"amount": 3}), 1, rules).validated
+    checker.validate(AgentReply({"amount": 4}), 1, rules)
+    made = Checker(Refund, {}).validate(AgentReply({"amount": 3}), 1, rules).validated
     assert checker.object_of(Judged(1, {"amount": 3}, made.values, made.output)).amount == 3
 
 

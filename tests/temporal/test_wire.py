@@ -7,7 +7,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
 from liminate_invariant import InvariantError, temporal
-from liminate_invariant._core.messages import Answered, Reply
+from liminate_invariant._core.messages import AgentReply, Answered
 from liminate_invariant.temporal import _wire
 from liminate_invariant.temporal._payloads import as_json, unpack
 from liminate_invariant.temporal._requests import new_request
@@ -35,9 +35,9 @@ def test_an_unknown_key_is_refused_by_name(path):
 
 
 def test_only_the_unknown_key_of_an_outcome_is_named():
-    outcome = _wire.Outcome(Answered(Reply({"amount": 1})), None)
+    outcome = _wire.CommandOutcome(Answered(AgentReply({"amount": 1})), None)
     with pytest.raises(InvariantError, match=r"does not know: observation\.Answered\.calls\. "):
-        unpack(_wire.Outcome, with_key(outcome, "observation.calls"))
+        unpack(_wire.CommandOutcome, with_key(outcome, "observation.calls"))
 
 
 @pytest.mark.anyio

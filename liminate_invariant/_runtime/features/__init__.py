@@ -19,10 +19,10 @@ from .files import PinnedFiles
 from .guarding import Guarding
 from .masking import Masking
 from .output import TypedOutput
-from .pausing import MANY_CLAIMS, Pausing
 from .saving import Saving
 from .streaming import Streaming
 from .watching import Logging, Observing, Tracing
+from .yielding import MANY_CLAIMS, Yielding
 
 
 def features_of(run: PreparedRun, streaming: Streaming | None = None) -> list[Feature]:
@@ -73,7 +73,7 @@ def features_of(run: PreparedRun, streaming: Streaming | None = None) -> list[Fe
     if state.checking.output_claim:
         features.append(TypedOutput(run.performer.checker))
     if len(run.rules.claims) > MANY_CLAIMS:
-        features.append(Pausing())
+        features.append(Yielding())
     observer = options.get("on_cycle")
     if observer:
         log = RunLog(state.run_id, log_values=log_values, trace=trace)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..._agents.calling import USER_ERRORS
-from ..._core.messages import Command, Observation, Report
+from ..._core.messages import Command, Observation, ReportCycle
 from ..._models.events import CallDecided, Event
 from ..._models.reports import CycleReport, ErrorInfo, handed_out
 from ..._models.result import InvariantResult
@@ -54,7 +54,7 @@ class Observing(Feature):
     async def around_command(
         self, driver: Driver, command: Command, perform: Perform
     ) -> Observation:
-        if isinstance(command, Report):
+        if isinstance(command, ReportCycle):
             report = handed_out(driver.conceal(command.report))
             try:
                 await resolve(self._observer(report))
