@@ -61,7 +61,7 @@ _ERRORS = {
 }
 
 
-class GoingRound(BaseException):
+class StopCall(BaseException):
     """Ends a call from a callback. LangChain logs and swallows an `Exception` there."""
 
 
@@ -115,7 +115,10 @@ class RunnableWatcher(GraphCallbackHandler):
     def on_llm_end(self, response: LLMResult, **more: Any) -> None:
         streamed = more.get("run_id") in self._streams
         parent = more.get("parent_run_id")
-        for first, *_others in filter(None, response.generations):
+        for generations in response.generations:
+            if not generations:
+                continue
+            first = generations[0]
             message = getattr(first, "message", None)
             if isinstance(message, AIMessage):
                 said = text_of(message).strip() or message.tool_calls or message.invalid_tool_calls
@@ -125,7 +128,8 @@ class RunnableWatcher(GraphCallbackHandler):
                     self.tools.note_reply(message)
                     if self.said:
                         self.earlier.append((self.typed, list(self.said.values())[-1]))
-                    self.reply, self.said = message, _said_in(message)
+                    self.reply = message
+                    self.said = _said_in(message)
                     self.typed = message.additional_kwargs.get("parsed")
                     self.replied_in_agent = _asks_for_an_agent(self._metadata.get(parent, {}))
             else:
@@ -134,7 +138,8 @@ class RunnableWatcher(GraphCallbackHandler):
                 reasons = details.get("finish_reason"), details.get("done_reason")
                 ending = ending_problem(*reasons, streamed=streamed)
                 self._note(usage_of(counts), ending, empty=not first.text.strip())
-                self.reply, self.said = None, {None: first.text}
+                self.reply = None
+                self.said = {None: first.text}
 
     def on_llm_error(self, error: BaseException, **more: Any) -> None:
         self._from_replies.append(error)
@@ -147,9 +152,8 @@ class RunnableWatcher(GraphCallbackHandler):
         self.said = _said_in(reply) if reply else {}
         if isinstance(error, Exception):
             self.failure = error
-            self.failed_in_agent = _asks_for_an_agent(
-                self._metadata.get(more.get("parent_run_id"), {})
-            )
+            metadata = self._metadata.get(more.get("parent_run_id"), {})
+            self.failed_in_agent = _asks_for_an_agent(metadata)
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **more: Any) -> None:
         if more.get("run_type") == "parser":
@@ -199,7 +203,7 @@ class RunnableWatcher(GraphCallbackHandler):
             tool = _starting_tool()
             if tool is None or not is_guarded_tool(tool):
                 self.refusal = unguarded(name)
-                raise GoingRound
+                raise StopCall
         self.tools.start(run_id, None, is_tool=True)
         self.said.pop(more.get("tool_call_id"), None)
 
@@ -223,30 +227,42 @@ class RunnableWatcher(GraphCallbackHandler):
             return GRAPH_PAUSED
         if isinstance(self.failure, ProviderError):
             raise self.failure
-        if fault := bad_output(error) or self.ending or (EMPTY if self.empty else None):
+        fault = bad_output(error) or self.ending
+        if fault:
             return fault
-        if isinstance(error, GoingRound):
+        if self.empty:
+            return EMPTY
+        if isinstance(error, StopCall):
             return f"{UNUSABLE} Give the answer by calling the tool that is meant for it."
-        problem = next(filter(None, (_ERRORS.get(t.__name__) for t in type(error).__mro__)), None)
         if isinstance(error, ValidationError) and error in self._from_replies:
-            problem = UNUSABLE
-        return problem if problem in (None, CUT_OFF, UNFINISHED) else quoting(problem, error)
+            return quoting(UNUSABLE, error)
+        for kind in type(error).__mro__:
+            problem = _ERRORS.get(kind.__name__)
+            if problem in (CUT_OFF, UNFINISHED):
+                return problem
+            if problem:
+                return quoting(problem, error)
+        return None
 
     def _stop_idling(self, graph: UUID | None, state: object) -> None:
         """An agent that wants its answer as a tool call asks thousands of times, saying nothing."""
         messages = (fields_of(state) or {}).get("messages") or [None]
         if graph in self._idle and not self.tools.is_inside(graph) and self.declined():
-            raise GoingRound
-        again = graph in self._idle and isinstance(messages[-1], AIMessage)
-        self._idle[graph] = self._idle[graph] + 1 if again else 0
+            raise StopCall
+        if graph in self._idle and isinstance(messages[-1], AIMessage):
+            self._idle[graph] += 1
+        else:
+            self._idle[graph] = 0
         if self._idle[graph] >= _MAX_IDLE_REPLIES:
-            raise GoingRound
+            raise StopCall
 
     def _note(self, usage: Usage, ending: str | None, *, empty: bool) -> None:
         with self._lock:
             self.usage += usage
             self.calls += 1
-            self.ending, self.empty, self.failure = ending, empty, None
+            self.ending = ending
+            self.empty = empty
+            self.failure = None
 
 
 def _starting_tool() -> BaseTool | None:
@@ -268,9 +284,11 @@ def _rejected_reply(error: BaseException) -> AIMessage | None:
         return None
     body = response.json()
     texts = [choice["message"].get("content") for choice in body.get("choices") or ()]
-    texts += [p.get("text") for item in body.get("output") or () for p in item.get("content") or ()]
+    for item in body.get("output") or ():
+        texts += [part.get("text") for part in item.get("content") or ()]
+    content = "".join(text for text in texts if text)
     usage: Any = usage_of(body.get("usage")).model_dump()
-    return AIMessage("".join(filter(None, texts)), response_metadata=body, usage_metadata=usage)
+    return AIMessage(content, response_metadata=body, usage_metadata=usage)
 
 
 def _said_in(message: AIMessage) -> dict[str | None, str]:

@@ -164,11 +164,16 @@ def _injected(function: Function) -> set[str]:
     names = {"run_manager", "callbacks"}
     for name, parameter in inspect.signature(function).parameters.items():
         hint = _resolved(parameter.annotation, function)
-        marks = [m if isinstance(m, type) else type(m) for m in get_args(hint)[1:]]
-        is_marked = any(issubclass(mark, InjectedToolArg) for mark in marks)
+        is_marked = any(_marks_injection(mark) for mark in get_args(hint)[1:])
         if is_marked or hint is RunnableConfig or (get_origin(hint) or hint) is ToolRuntime:
             names.add(name)
     return names
+
+
+def _marks_injection(mark: object) -> bool:
+    if isinstance(mark, type):
+        return issubclass(mark, InjectedToolArg)
+    return isinstance(mark, InjectedToolArg)
 
 
 def _resolved(annotation: Any, function: Any) -> Any:

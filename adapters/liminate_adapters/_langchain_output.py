@@ -37,20 +37,25 @@ def answer_in(output: Any, task: AgentTask, said: list[str]) -> AgentResponse:
     if state.keys() >= {"raw", "parsed", "parsing_error"}:
         if state["parsing_error"]:
             return AgentResponse(problem=quoting(UNUSABLE, state["parsing_error"]))
-        return answer_in(state["raw"] if state["parsed"] is None else state["parsed"], task, said)
+        if state["parsed"] is None:
+            return answer_in(state["raw"], task, said)
+        return answer_in(state["parsed"], task, said)
     messages = messages_in(output)
+    values = _less_messages(state)
     if state.get("structured_response") is not None:
         answer = read(with_digits(state["structured_response"], said), task)
     elif not messages:
         return read(with_digits(output, said), task)
-    elif wanted_in(values := _less_messages(state), task) or _gives_up(values, task):
+    elif wanted_in(values, task) or _gives_up(values, task):
         answer = read(with_digits(values, said), task)
     else:
         return _in_message(messages[-1], task)
-    problem = disagreement(answer.claims, _less_messages(state), task) or contradicted(
-        answer.claims, _last_words(messages), task
-    )
-    return AgentResponse(problem=problem) if problem else answer
+    problem = disagreement(answer.claims, values, task)
+    if not problem:
+        problem = contradicted(answer.claims, _last_words(messages), task)
+    if problem:
+        return AgentResponse(problem=problem)
+    return answer
 
 
 def as_the_model_wrote(answer: AgentResponse, watch: RunnableWatcher) -> AgentResponse:
@@ -58,7 +63,8 @@ def as_the_model_wrote(answer: AgentResponse, watch: RunnableWatcher) -> AgentRe
 
     An answer that came only from commentary is refused. Keys that a type dropped are put back.
     """
-    task, reply = watch.task, watch.reply
+    task = watch.task
+    reply = watch.reply
     # A call that no tool ran is that of an output tool, and it comes after the text.
     written = list(watch.said.values())[-1:]
     if reply is None or not written:
@@ -119,7 +125,8 @@ def ends_on_rejected_answer(output: Any, watch: RunnableWatcher) -> bool:
     """
     state = fields_of(output) or {}
     called_output_tool = any(call_id is not None for call_id in watch.said)
-    ends_on_result = any(isinstance(last, ToolMessage) for last in messages_in(output)[-1:])
+    messages = messages_in(output)
+    ends_on_result = bool(messages) and isinstance(messages[-1], ToolMessage)
     if not (watch.replied_in_agent and called_output_tool and ends_on_result):
         return False
     return state.get("structured_response") is None
@@ -131,12 +138,15 @@ def misparsed(watch: RunnableWatcher, task: AgentTask) -> str | None:
         if isinstance(output, str):
             continue
         calls = [call["args"] for call in getattr(given, "tool_calls", ())]
-        if not isinstance(output, list) and (problem := rival_calls(calls, task)):
-            return problem
         text = text_of(given) if isinstance(given, BaseMessage) else str(given)
-        if problem := misread(text, output, task):
-            return problem
-        if calls and (problem := contradicted(calls[0], text, task)):
+        problem = None
+        if not isinstance(output, list):
+            problem = rival_calls(calls, task)
+        if not problem:
+            problem = misread(text, output, task)
+        if not problem and calls:
+            problem = contradicted(calls[0], text, task)
+        if problem:
             return problem
     return None
 
@@ -166,7 +176,8 @@ def conversation(sent: list[BaseMessage], output: Any, answer: AgentResponse) ->
 
 def _in_message(message: BaseMessage, task: AgentTask) -> AgentResponse:
     if isinstance(message, AIMessage):
-        if problem := ending_of(message):
+        problem = ending_of(message)
+        if problem:
             return AgentResponse(problem=problem)
         if _GAVE_UP.match(message.text):
             return AgentResponse(problem=quoting(UNUSABLE, message.text))
@@ -189,5 +200,9 @@ def _less_messages(state: Mapping[str, Any]) -> dict[str, Any]:
 
 def _last_words(messages: list[BaseMessage]) -> str:
     """The text of the model's last message, if that came after the last prompt."""
-    last = next((m for m in reversed(messages) if isinstance(m, AIMessage | HumanMessage)), None)
-    return text_of(last) if isinstance(last, AIMessage) else ""
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return text_of(message)
+        if isinstance(message, HumanMessage):
+            break
+    return ""

@@ -44,10 +44,8 @@ class Stop:
         if not waiting or checkpoint_of(snapshot) != self.checkpoint:
             raise OptionError(_GONE)
         # A node's second question has the checkpoint and the id of its first.
-        if (
-            not count_masks(decision.arguments)
-            and pause_at(waiting).arguments != decision.arguments
-        ):
+        is_masked = count_masks(decision.arguments) > 0
+        if not is_masked and pause_at(waiting).arguments != decision.arguments:
             raise OptionError(_GONE)
         return Command(resume={one.id: _answer_to(one.value, decision) for one in waiting})
 
@@ -71,9 +69,10 @@ def pause_at(interrupts: Sequence[Interrupt]) -> Pause:
 
 def _answer_to(value: Any, decision: Approval) -> Any:
     is_approved = decision.status == "approved"
-    verdict = (
-        {"type": "approve"} if is_approved else {"type": "reject", "message": denial(decision)}
-    )
+    if is_approved:
+        verdict = {"type": "approve"}
+    else:
+        verdict = {"type": "reject", "message": denial(decision)}
     if _is_about_one_call(value):
         return verdict
     if _is_about_calls(value):

@@ -26,7 +26,8 @@ def _revived(item: Any) -> Any:
         return ToolMessage(**item)
     if item.keys() == _COMMAND_KEYS and _names_nodes(item["goto"]):
         command: Command[Any] = Command(**item)
-        if messages := _messages_of(command):
+        messages = _messages_of(command)
+        if messages:
             return _with_messages(command, convert_to_messages(messages))
         return command
     return item
@@ -70,8 +71,11 @@ def _command_answering(command: Command[Any], call_id: str) -> Command[Any]:
 
 
 def _messages_of(command: Command[Any]) -> list[Any]:
-    messages = command.update.get("messages") if isinstance(command.update, dict) else None
-    return messages if isinstance(messages, list) else []
+    if isinstance(command.update, dict):
+        messages = command.update.get("messages")
+        if isinstance(messages, list):
+            return messages
+    return []
 
 
 def _with_messages(command: Command[Any], messages: list[Any]) -> Command[Any]:

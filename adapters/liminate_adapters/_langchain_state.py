@@ -23,11 +23,9 @@ class _GraphRun:
 
     def ended_in(self, output: object) -> bool:
         # A graph returns another dict than the one that it shows to callbacks.
-        return (
-            isinstance(output, Mapping)
-            and output.keys() == self.state.keys()
-            and all(output[key] is value for key, value in self.state.items())
-        )
+        if not isinstance(output, Mapping) or output.keys() != self.state.keys():
+            return False
+        return all(output[key] is value for key, value in self.state.items())
 
 
 class _NodeInput:
@@ -35,15 +33,16 @@ class _NodeInput:
 
     def __init__(self, state: object) -> None:
         self._values = dict(fields_of(state) or {})
-        self._containers = {
-            key: copy.copy(value)
-            for key, value in self._values.items()
-            if type(value) in (list, dict, set)
-        }
+        self._containers = {}
+        for key, value in self._values.items():
+            if type(value) in (list, dict, set):
+                self._containers[key] = copy.copy(value)
 
     def passed_on(self, output: Any) -> set[str]:
         """The keys that a node left as they were, if it returned the whole state."""
-        returned = fields_of(output.update if _is_command(output) else output) or {}
+        if _is_command(output):
+            output = output.update
+        returned = fields_of(output) or {}
         if not returned.keys() >= self._values.keys():
             return set()
         return {key for key in self._values if self._is_unchanged(key, returned[key])}
@@ -83,12 +82,11 @@ class StateWrites:
             self._node_inputs[run] = _NodeInput(inputs)
 
     def end(self, run: UUID, output: object) -> None:
-        if graph := self._nodes.pop(run, None):
-            # A subgraph hands back the whole state, with what it never touched.
-            inner = next((g for g in reversed(self._ended) if g.ended_in(output)), None)
-            passed_on = self._node_inputs.pop(run).passed_on(output)
-            graph.written |= inner.written if inner else _keys(output) - passed_on
-        if (graph := self._graphs.pop(run, None)) and isinstance(output, Mapping):
+        graph = self._nodes.pop(run, None)
+        if graph:
+            graph.written |= self._written_by_node(run, output)
+        graph = self._graphs.pop(run, None)
+        if graph and isinstance(output, Mapping):
             graph.state = output
             # A graph that is resumed within the call runs twice on one thread.
             for earlier in self._ended:
@@ -96,6 +94,14 @@ class StateWrites:
                     graph.given |= earlier.given
                     graph.written |= earlier.written
             self._ended.append(graph)
+
+    def _written_by_node(self, run: UUID, output: object) -> set[str]:
+        node_input = self._node_inputs.pop(run)
+        # A subgraph hands back the whole state, with what it never touched.
+        for subgraph in reversed(self._ended):
+            if subgraph.ended_in(output):
+                return subgraph.written
+        return _keys(output) - node_input.passed_on(output)
 
     def so_far(self) -> list[str]:
         """The keys that the call gave or wrote, also in a subgraph that has paused."""
@@ -108,7 +114,10 @@ class StateWrites:
 
     def left_over(self, own_thread: str) -> dict[str, Any]:
         """What the outermost graph ended with, and this call neither gave nor wrote."""
-        if not self._ended or (graph := self._ended[-1]).thread in (None, own_thread):
+        if not self._ended:
+            return {}
+        graph = self._ended[-1]
+        if graph.thread in (None, own_thread):
             return {}
         fresh = graph.given | graph.written
         return {key: value for key, value in graph.state.items() if key not in fresh}
@@ -122,7 +131,9 @@ class StateWrites:
             # One graph's default is still a default when the next is given it.
             fresh = graph.written | (graph.given - found.keys())
             found = {key: value for key, value in found.items() if key not in graph.written}
-            found |= {k: v for k, v in graph.state.items() if k not in fresh and _is_blank(v)}
+            for key, value in graph.state.items():
+                if key not in fresh and _is_blank(value):
+                    found[key] = value
         return found
 
     def is_state(self, output: object) -> bool:
@@ -138,12 +149,11 @@ def _is_blank(value: object) -> bool:
 def _keys(update: Any) -> set[str]:
     """The keys that a node's result sets, in each of the forms that LangGraph takes."""
     if isinstance(update, list | tuple):
-        return {
-            key
-            for part in update
-            if _is_command(part) or isinstance(part, Mapping)
-            for key in _keys(part)
-        }
+        of_parts: set[str] = set()
+        for part in update:
+            if _is_command(part) or isinstance(part, Mapping):
+                of_parts |= _keys(part)
+        return of_parts
     if isinstance(update, entrypoint.final):
         return _keys(update.value)
     if _is_command(update):

@@ -13,7 +13,7 @@ from ._guarding import MAX_BLOCKED_REPLIES
 _NO_RESULT = "The turn ended before the result of this call was known."
 
 
-class _Told(EffectBlocked, ToolInvocationError):
+class _ShownBlock(EffectBlocked, ToolInvocationError):
     """The one kind of error that a `ToolNode` gives to the model without being set up to."""
 
 
@@ -21,8 +21,8 @@ class LastBlock(EffectBlocked):
     """It ends the turn of a model that keeps trying."""
 
 
-class _ToldToWait(ApprovalNeeded, _Told):
-    """`_Told`, for a call that waits for approval."""
+class _ShownWait(ApprovalNeeded, _ShownBlock):
+    """`_ShownBlock`, for a call that waits for approval."""
 
 
 class _LastWait(ApprovalNeeded, LastBlock):
@@ -64,15 +64,20 @@ class ToolCalls:
         # may lie inside a function where we could not find it.
         goes_on = len(self.blocked_replies) < MAX_BLOCKED_REPLIES
         if type(error) is EffectBlocked:
-            error.__class__ = _Told if goes_on else LastBlock
+            error.__class__ = _ShownBlock if goes_on else LastBlock
         elif type(error) is ApprovalNeeded:
-            error.__class__ = _ToldToWait if goes_on else _LastWait
+            error.__class__ = _ShownWait if goes_on else _LastWait
 
     def messages(self) -> list[BaseMessage]:
         """The calls so far, each with a result, since providers refuse one without."""
         found: list[BaseMessage] = []
-        for reply, results in self._replies if self._inside else ():
-            ids = [call["id"] for call in reply.tool_calls]
-            found += [reply]
-            found += [results.get(i) or ToolMessage(_NO_RESULT, tool_call_id=i or "") for i in ids]
+        if not self._inside:  # No tool has run.
+            return found
+        for reply, results in self._replies:
+            found.append(reply)
+            for call in reply.tool_calls:
+                result = results.get(call["id"])
+                if result is None:
+                    result = ToolMessage(_NO_RESULT, tool_call_id=call["id"] or "")
+                found.append(result)
         return found

@@ -25,7 +25,7 @@ with needs("langchain", __name__):
     from langchain_core.tools import tool as as_tool
     from langgraph.types import Interrupt, StateSnapshot
 
-    from ._langchain_callbacks import GoingRound, RunnableWatcher, watching
+    from ._langchain_callbacks import RunnableWatcher, StopCall, watching
     from ._langchain_guard import guarded_copy, is_guarded_tool
     from ._langchain_input import (
         default_input,
@@ -121,7 +121,8 @@ def from_runnable(
     def agent(task: AgentTask) -> AgentResponse:
         return caller.invoke(task)
 
-    chosen: Adapter = async_agent if hasattr(x, "ainvoke") and not is_sync_only(x) else agent
+    is_async = hasattr(x, "ainvoke") and not is_sync_only(x)
+    chosen: Adapter = async_agent if is_async else agent
     chosen.__name__ = str(getattr(x, "name", None) or type(x).__name__)
     return chosen
 
@@ -153,12 +154,20 @@ def guard_tools(guard: Guard, tools: Iterable[Any], *, partial: bool = False) ->
     Raises:
         OptionError: A rule's tool is not in the list, or lacks an argument that the rule needs.
     """
-    made = [as_tool(t) if inspect.isroutine(t) else t for t in listed(guard, tools)]
-    for tool in made:
+    made = []
+    for tool in listed(guard, tools):
+        if inspect.isroutine(tool):
+            tool = as_tool(tool)
         if not isinstance(tool, BaseTool | dict):
             raise wrong_type("guard_tools", "LangChain tools or functions", tool)
+        made.append(tool)
     check_names(guard, [tool.name for tool in made if isinstance(tool, BaseTool)], partial=partial)
-    return [guarded_copy(guard, tool) if isinstance(tool, BaseTool) else tool for tool in made]
+    guarded = []
+    for tool in made:
+        if isinstance(tool, BaseTool):
+            tool = guarded_copy(guard, tool)
+        guarded.append(tool)
+    return guarded
 
 
 @dataclass
@@ -185,7 +194,7 @@ class _Call:
 
 @dataclass(frozen=True)
 class _RunnableCaller:
-    x: Any
+    runnable: Any
     to_input: Callable[[AgentTask], Any]
     from_output: Callable[[Any], Any] | None
     keep: bool
@@ -194,21 +203,21 @@ class _RunnableCaller:
 
     async def ainvoke(self, task: AgentTask) -> AgentResponse:
         call = self._call(task)
-        graph = saving_graph(self.x)
+        graph = saving_graph(self.runnable)
         if task.resuming:
             self._resume(call, await graph.aget_state(call.options["config"]))
-        runnable = self._runnable(task)
+        runnable = self._with_schema(task)
         with watching(task, call.written) as watch:
             try:
                 call.output = await runnable.ainvoke(call.given, **call.options)
-            except (Exception, GoingRound) as error:
+            except (Exception, StopCall) as error:
                 # Only a bare chat model has our schema, so no tool is run twice.
-                if runnable is not self.x and is_rejected_request(error):
+                if runnable is not self.runnable and is_rejected_request(error):
                     self.schema.turn_off(task)
                     return await self.ainvoke(task)
                 call.error = error
             finally:
-                if runnable is not self.x and watch.empty and not watch.ending:
+                if runnable is not self.runnable and watch.empty and not watch.ending:
                     self.schema.turn_off(task)
         snapshot = None
         if graph is not None and call.may_have_paused(watch):
@@ -217,13 +226,13 @@ class _RunnableCaller:
 
     def invoke(self, task: AgentTask) -> AgentResponse:
         call = self._call(task)
-        graph = saving_graph(self.x)
+        graph = saving_graph(self.runnable)
         if task.resuming:
             self._resume(call, graph.get_state(call.options["config"]))
         with watching(task, call.written) as watch:
             try:
-                call.output = self.x.invoke(call.given, **call.options)
-            except (Exception, GoingRound) as error:
+                call.output = self.runnable.invoke(call.given, **call.options)
+            except (Exception, StopCall) as error:
                 call.error = error
         snapshot = None
         if graph is not None and call.may_have_paused(watch):
@@ -236,7 +245,7 @@ class _RunnableCaller:
             thread = _new_thread(task)
             given, sent = self._input(task)
             return _Call(task, thread, self._options(task, thread), given=given, sent=sent)
-        if saving_graph(self.x) is None:
+        if saving_graph(self.runnable) is None:
             raise OptionError("To resume a graph's pause, compile the graph with its checkpointer.")
         stop = Stop.of(task)
         return _Call(task, stop.thread, self._options(task, stop.thread), written=stop.written)
@@ -246,8 +255,9 @@ class _RunnableCaller:
         call.given = Stop.of(call.task).command(snapshot, call.task.resuming)
         if keeps_turns(self.keep, call.task):
             messages = messages_in(snapshot.values)
-            prompts = [n for n, message in enumerate(messages) if message.type == "human"]
-            call.sent = messages[: max(prompts, default=-1) + 1]
+            while messages and messages[-1].type != "human":
+                messages.pop()
+            call.sent = messages
 
     def _finish(
         self, call: _Call, watch: RunnableWatcher, snapshot: StateSnapshot | None
@@ -264,18 +274,18 @@ class _RunnableCaller:
 
     def _refuse_unguarded(self, task: AgentTask) -> None:
         if task.guarded_tools:
-            for tool in tools_in(self.x):
+            for tool in tools_in(self.runnable):
                 if tool.name in task.guarded_tools and not is_guarded_tool(tool):
                     raise unguarded(tool.name)
 
-    def _runnable(self, task: AgentTask) -> Any:
+    def _with_schema(self, task: AgentTask) -> Any:
         """Only a bare chat model can be given a schema. Anything else was built with its own."""
-        is_bare = isinstance(self.x, BaseChatModel) and not self.from_output
+        is_bare = isinstance(self.runnable, BaseChatModel) and not self.from_output
         if task.output_schema and is_bare and self.schema.is_on(task):
             schema = decimals_as_text(or_declined(task.output_schema, task)) | {"title": "answer"}
             with contextlib.suppress(NotImplementedError):
-                return self.x.with_structured_output(schema, include_raw=True)
-        return self.x
+                return self.runnable.with_structured_output(schema, include_raw=True)
+        return self.runnable
 
     def _input(self, task: AgentTask) -> tuple[Any, list[BaseMessage]]:
         if not keeps_turns(self.keep, task):
@@ -287,8 +297,8 @@ class _RunnableCaller:
         if task.is_chat:
             # A thread of the user's would get the history twice, and the replies that we reject.
             config["configurable"] = {**config.get("configurable", {}), "thread_id": thread}
-        elif saving_graph(self.x) is not None:
-            bound = (getattr(self.x, "config", None) or {}).get("configurable", {})
+        elif saving_graph(self.runnable) is not None:
+            bound = (getattr(self.runnable, "config", None) or {}).get("configurable", {})
             config["configurable"] = {
                 "thread_id": thread,
                 **bound,
@@ -307,14 +317,16 @@ class _RunnableCaller:
         if watch.refusal:
             raise watch.refusal
         usage = _usage(output, watch)
-        if why := watch.declined():
+        why = watch.declined()
+        if why:
             return AgentResponse(usage=usage, declined=why)
         if watch.pauses or interrupted(output):
             return _no_answer(GRAPH_PAUSED, usage, sent, watch)
         if watch.failure and (watch.failed_in_agent or isinstance(watch.failure, ProviderError)):
             return _failed(watch.failure, sent, watch)
         # Before the output is believed: some parsers close JSON that was cut off.
-        if problem := watch.ending or misparsed(watch, task):
+        problem = watch.ending or misparsed(watch, task)
+        if problem:
             return _no_answer(problem, usage, sent, watch)
         if wants_answer(task) and ends_on_rejected_answer(output, watch):
             return _no_answer(TOOL_RESULT, usage, sent, watch)
@@ -335,29 +347,52 @@ class _RunnableCaller:
         """Only what this call produced: not a reducer's default, or an earlier call's answer."""
         old = watch.writes.left_over(thread)
         blank = watch.writes.defaults() if wants_answer(task) else {}
-        if is_state := watch.writes.is_state(output):
-            if old or blank:
-                output = {key: value for key, value in output.items() if key not in old | blank}
+        not_written = old | blank
+        is_state = watch.writes.is_state(output)
+        if is_state:
+            if not_written:
+                output = {key: value for key, value in output.items() if key not in not_written}
         elif wants_answer(task):
             # A later step has read the whole state, so nothing can be taken out of it.
-            answers = set(map(normalize_key, ("structured_response", "messages", *task.wanted)))
-            stale = [key for key in old if key not in blank and old[key] is not None]
-            if stale := [key for key in stale if normalize_key(key) in answers]:
+            stale = _stale_answers(old, blank, task)
+            if stale:
                 return AgentResponse(problem=quoting(_STALE, ", ".join(stale)))
-        try:
-            output = self.from_output(output) if self.from_output else output
-        except KeyError as error:
-            if not error.args or (key := error.args[0]) not in old | blank:
-                raise
-            return AgentResponse(problem=quoting(_UNWRITTEN if key in blank else _STALE, key))
+        if self.from_output:
+            try:
+                output = self.from_output(output)
+            except KeyError as error:
+                if not error.args or error.args[0] not in not_written:
+                    raise
+                key = error.args[0]
+                problem = _UNWRITTEN if key in blank else _STALE
+                return AgentResponse(problem=quoting(problem, key))
         answer = answer_in(without_commentary(output, watch.reply), task, list(watch.said.values()))
         if is_state or not blank:
             return answer
-        passed_on = {normalize_key(key): as_json(value) for key, value in blank.items()}
-        claims = {
-            k: v for k, v in answer.claims.items() if passed_on.get(normalize_key(k), ()) != v
-        }
-        return answer if len(claims) == len(answer.claims) else AgentResponse(claims)
+        return _without_defaults(answer, blank)
+
+
+def _stale_answers(old: dict[str, Any], blank: dict[str, Any], task: AgentTask) -> list[str]:
+    """The keys in which an earlier call left something that could pass for this one's answer."""
+    answers = set(map(normalize_key, ("structured_response", "messages", *task.wanted)))
+    stale = []
+    for key, value in old.items():
+        if key not in blank and value is not None and normalize_key(key) in answers:
+            stale.append(key)
+    return stale
+
+
+def _without_defaults(answer: AgentResponse, blank: dict[str, Any]) -> AgentResponse:
+    """The answer, less the values that a later step only passed on from a reducer's start."""
+    defaults = {normalize_key(key): as_json(value) for key, value in blank.items()}
+    claims = {}
+    for name, value in answer.claims.items():
+        key = normalize_key(name)
+        if key not in defaults or defaults[key] != value:
+            claims[name] = value
+    if len(claims) == len(answer.claims):
+        return answer
+    return AgentResponse(claims)
 
 
 def _at_interrupts(
@@ -378,9 +413,11 @@ def _at_interrupts(
 def _failed(error: BaseException, sent: list[BaseMessage], watch: RunnableWatcher) -> AgentResponse:
     if watch.refusal:
         raise watch.refusal from None
-    if why := watch.declined():
+    why = watch.declined()
+    if why:
         return AgentResponse(usage=watch.usage, declined=why)
-    if (problem := watch.explain(error)) is None:
+    problem = watch.explain(error)
+    if problem is None:
         raise error
     return _no_answer(problem, watch.usage, sent, watch)
 
@@ -394,7 +431,9 @@ def _no_answer(
 def _calls_so_far(sent: list[BaseMessage], watch: RunnableWatcher) -> list[BaseMessage]:
     """A model that forgot the calls of a failed turn would make them again."""
     calls = watch.tools.messages()
-    return [*sent, *calls] if sent and calls else []
+    if not sent or not calls:
+        return []
+    return [*sent, *calls]
 
 
 def _stored(turns: list[BaseMessage]) -> Any:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from .._models.exchange import Failure
 from .._models.reports import CheckResult
 from .._models.verdicts import Cause, ClaimState
+from .plan import ProbePlan
 from .progress import passed
-from .sampling import ProbePlan, Standing
+from .sampling import Standing
 from .stalls import fingerprint, repetition
 from .state import ClaimProgress, State
 

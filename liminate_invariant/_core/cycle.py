@@ -23,9 +23,10 @@ from .feedback import (
     reply_failures,
 )
 from .misreports import find_misreports
+from .plan import ProbePlan
 from .progress import FAILING, declined, fed_back, not_passed, passed, with_later_samples
 from .review import forget_review, review_of
-from .sampling import ClaimEvaluator, ProbePlan, Standing
+from .sampling import ClaimEvaluator, Standing
 from .state import ClaimProgress, Cycle, State
 
 _UNSETTLED = (ClaimState.PENDING, ClaimState.UNKNOWN)

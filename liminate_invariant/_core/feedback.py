@@ -13,8 +13,9 @@ from .._models.values import ANSWER_LIMIT, copy_json, is_masked, is_oversized_an
 from .._models.verdicts import ClaimState
 from .._support.text import clip
 from .messages import Consult, JudgeChanged
+from .plan import ProbePlan
 from .review import JUDGE_CHANGED
-from .sampling import ProbePlan, ProbeSamples, Standing
+from .sampling import ProbeSamples, Standing
 from .state import Cycle, State
 
 _MAX_FLIPPED = 20

@@ -102,9 +102,10 @@ from .messages import (
 )
 from .ordering import Schedule
 from .outcomes import build_result
+from .plan import plan_for
 from .progress import TOLD
 from .review import JUDGE_CHANGED, take_approval
-from .sampling import ClaimEvaluator, plan_for
+from .sampling import ClaimEvaluator
 from .spending import exhausted, note_uncounted, spend, uncounted_error
 from .state import NOT_JUDGED, State
 from .stored import Reports, dump, dump_later

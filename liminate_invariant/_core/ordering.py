@@ -19,7 +19,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from .sampling import ClaimEvaluator, ProbePlan
+from .plan import ProbePlan
+from .sampling import ClaimEvaluator
 from .state import State
 
 _Names = dict[str, None]

@@ -12,7 +12,8 @@ from .._models.values import normalize_key
 from .._models.verdicts import Cause, ClaimState, ClaimStatus, EscalationReason
 from .._support.text import count
 from .calls import lists_in
-from .sampling import ProbePlan, judged_answer
+from .plan import ProbePlan
+from .sampling import judged_answer
 from .state import ClaimProgress, State
 from .waiting import is_waiting
 

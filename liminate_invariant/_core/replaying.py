@@ -7,7 +7,8 @@ from dataclasses import replace
 from .._contract import Rules
 from .._models.reports import CycleReport
 from .cycle import close_cycle
-from .sampling import ClaimEvaluator, plan_for
+from .plan import plan_for
+from .sampling import ClaimEvaluator
 from .state import NOT_JUDGED, Cycle, SamplingSlot, State, TrustedSlot
 
 

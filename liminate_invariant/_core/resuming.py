@@ -69,9 +69,11 @@ def check_supplied(
     This holds even with `accept_changes`. `supplied` are the names that probes and given values now
     supply, including the `hidden` ones.
     """
-    supplied, hidden = set(map(normalize_key, supplied)), set(map(normalize_key, hidden))
+    supplied = set(map(normalize_key, supplied))
+    hidden = set(map(normalize_key, hidden))
     measured = probes_read(contract, stored.sampling.probes)
-    if missing := [name for name in measured if normalize_key(name) not in supplied]:
+    missing = [name for name in measured if normalize_key(name) not in supplied]
+    if missing:
         raise CheckpointError(f"The run had probes that are not given: {', '.join(missing)}.")
     for name in probes_read(contract, stored.trusted.hidden):
         if normalize_key(name) not in hidden:
@@ -87,8 +89,9 @@ def check_supplied(
 
 def _files_again(stored: State, fresh: State) -> FilesSlot:
     """In a project that has been moved, the unchanged files of its rules are at new paths."""
-    folders = [{spec.folder for spec in one.sampling.probes.values()} for one in (stored, fresh)]
-    if folders[0] == folders[1]:
+    old_folders = {spec.folder for spec in stored.sampling.probes.values()}
+    new_folders = {spec.folder for spec in fresh.sampling.probes.values()}
+    if old_folders == new_folders:
         return stored.files
     moved = {(PurePath(path).name, digest): path for path, digest in fresh.files.pinned.items()}
     pinned = {}
@@ -118,7 +121,8 @@ def _sampling_again(stored: State, probes: dict[str, ProbeSpec]) -> SamplingSlot
     old = stored.sampling
     if stored.phase == "baseline":  # No agent has run, so the world is still as it was found.
         return SamplingSlot(probes, old.calls, old.restarts)
-    probes, outdated = dict(probes), set(old.outdated)
+    probes = dict(probes)
+    outdated = set(old.outdated)
     for name, spec in probes.items():
         if not (spec.stateful or spec.baseline_of):
             continue
@@ -171,12 +175,12 @@ def _carried_over(state: State) -> dict[str, ClaimProgress]:
     if len(state.history) < state.judged_from:
         return {}
     names = state.history[-1].claim_states
-    return {
-        name: ClaimProgress(
+    carried = {}
+    for name, old in zip(names, state.progress, strict=False):
+        carried[name] = ClaimProgress(
             was_flaky=old.was_flaky, flaky_samples=old.flaky_samples, corrections=old.corrections
         )
-        for name, old in zip(names, state.progress, strict=False)
-    }
+    return carried
 
 
 def _allow_cycles(state: State, renewal: Renewal, allowed_before: int) -> None:
@@ -185,7 +189,8 @@ def _allow_cycles(state: State, renewal: Renewal, allowed_before: int) -> None:
     raised = allowed > allowed_before
     if renewal.accepted is not None and not state.cut_off:
         # Judging the last answer again takes a cycle, which must cost the agent none of its own.
-        done, allowed = done + 1, max(allowed, done) + 1
+        allowed = max(allowed, done) + 1
+        done += 1
     if renewal.more_cycles is not None:
         allowed = done + renewal.more_cycles
     elif renewal.hint is not None:

@@ -10,7 +10,8 @@ from dataclasses import replace
 from .._models.reports import Sample
 from .._models.review import Edit, Review, token_of
 from .._models.verdicts import Cause, ClaimState
-from .sampling import ClaimEvaluator, ProbePlan
+from .plan import ProbePlan
+from .sampling import ClaimEvaluator
 from .state import Cycle, State
 
 JUDGE_CHANGED = "JUDGE_CHANGED"

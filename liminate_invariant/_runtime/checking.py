@@ -11,7 +11,7 @@ from .._agents.output import OutputType
 from .._contract import Rules, unknown_key_sentence
 from .._core.fingerprint import refusal
 from .._core.messages import AgentReply, Answered, Checked, Judged, Recall, RunCheck, Validated
-from .._core.sampling import plan_for
+from .._core.plan import plan_for
 from .._core.state import NOT_JUDGED, CheckingSlot, State
 from .._models.checks import Check
 from .._models.errors import CheckpointError, OptionError, did_you_mean

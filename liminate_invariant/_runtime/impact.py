@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._contract import Contract, probes_read, with_handlers
-from .._core.sampling import ClaimEvaluator, plan_for
+from .._core.plan import plan_for
+from .._core.sampling import ClaimEvaluator
 from .._core.state import State
 from .._models.effects import REAL_ARGUMENTS
 from .._models.errors import InvariantError

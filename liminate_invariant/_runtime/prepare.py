@@ -47,7 +47,7 @@ def prepare(spec: RunSpec) -> PreparedRun:
     return _resumed(run, stored, spec.resume, found)
 
 
-class Comparison(NamedTuple):
+class JudgeComparison(NamedTuple):
     stored: State
     described: PreparedRun
     """The run that the caller describes now, prepared as if it were new."""
@@ -55,9 +55,11 @@ class Comparison(NamedTuple):
     """How the judge of `described` differs from that of `stored`."""
 
 
-def compare(spec: RunSpec, resume: Resume) -> Comparison:
-    options, checkpoint = check_options(spec.options), resume.checkpoint
-    if store := options.get("store"):
+def compare(spec: RunSpec, resume: Resume) -> JudgeComparison:
+    options = check_options(spec.options)
+    checkpoint = resume.checkpoint
+    store = options.get("store")
+    if store:
         checkpoint = latest_copy(store, checkpoint)
     text, stored = restore(checkpoint)
     check_history(stored, stored.history)
@@ -86,7 +88,7 @@ def compare(spec: RunSpec, resume: Resume) -> Comparison:
         check_progress(run.rules, stored)
         if secrets_differ(run.rules, stored, run.state.trusted):
             found.append("A hidden value, or a masked one, is not the one that the run had.")
-    return Comparison(stored, run, found)
+    return JudgeComparison(stored, run, found)
 
 
 def _declared_as_stored(
@@ -116,19 +118,18 @@ def _as_lax_as_stored(contract: Contract, source: ContractSource, stored: Contra
     """Keep a stored run's `strict=False`, but only if the contract's text has not changed."""
     if isinstance(source, Contract) and stored_settings(source).strict is not None:
         return contract
-    return with_strictness(contract, False if contract.digest == stored.digest else None)
+    if contract.digest == stored.digest:
+        return with_strictness(contract, False)
+    return with_strictness(contract, None)
 
 
 def _other_folders(stored: State, fresh: State) -> Iterator[str]:
     """Where the old folder is gone, the project has been moved, and is still the same one."""
     for name, now in fresh.sampling.probes.items():
         was = stored.sampling.probes.get(name)
-        if (
-            was
-            and was.folder
-            and now.folder not in (None, was.folder)
-            and os.path.isdir(was.folder)
-        ):
+        if was is None or not was.folder or now.folder in (None, was.folder):
+            continue
+        if os.path.isdir(was.folder):
             yield f"The probe {name} measured {was.folder}, and would now measure {now.folder}."
 
 
@@ -140,7 +141,8 @@ def _resumed(run: PreparedRun, stored: State, resume: Resume, found: list[str]) 
     checker = run.performer.checker
     checker.check_names(run.rules)
     hint = resume.hint and writable(resume.hint)
-    renewal = Renewal(hint, resume.more_cycles, found if resume.accept_changes else None)
+    accepted = found if resume.accept_changes else None
+    renewal = Renewal(hint, resume.more_cycles, accepted)
     state = continued(stored, run.state, run.rules, renewal)
     check_progress(run.rules, state)
     checker.last_output(state)

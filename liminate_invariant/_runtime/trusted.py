@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from .._contract import Contract, Invalid, Rules, probes_read
-from .._core.sampling import ClaimEvaluator, plan_for
+from .._core.plan import plan_for
+from .._core.sampling import ClaimEvaluator
 from .._core.state import State, TrustedSlot
 from .._models.checks import Hidden, revealed
 from .._models.errors import CheckpointError, OptionError

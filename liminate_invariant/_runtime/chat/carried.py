@@ -32,7 +32,8 @@ class Carried:
         """As `prose.findings`. The index is made anew if a call that it holds has changed."""
         with self._indexing:
             if calls[: len(self._indexed)] != self._indexed:
-                self._indexed, self._index = [], CallIndex()
+                self._indexed = []
+                self._index = CallIndex()
             for call in calls[len(self._indexed) :]:
                 self._index.add(call)
             self._indexed = calls

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import anyio
 
 from ..._contract import ContractSource
-from ..._core.sampling import plan_for
+from ..._core.plan import plan_for
 from ..._guards.guard import Guard
 from ..._guards.runs import ledger_for_chat, says_of, store_of
 from ..._guards.state import session_of
@@ -97,7 +97,9 @@ class Chat:
     ) -> None:
         for name in options.keys() & _NOT_FOR_A_CHAT:
             raise OptionError(f"{name} belongs to a single run, so a chat does not take it.")
-        self._agent, self._contract, self._probes = agent, contract, probes
+        self._agent = agent
+        self._contract = contract
+        self._probes = probes
         self._fallback = checked_stand_in(fallback, "fallback")
         self._on_hold = checked_stand_in(on_hold, "on_hold")
         options["guard"] = options.get("guard") or Guard(store=options.get("store"))
@@ -108,7 +110,8 @@ class Chat:
         )
         store = given.get("store") or store_of(self.guard)
         assert store is None or isinstance(store, BaseStore)
-        given["session"], given["store"] = self.session, store
+        given["session"] = self.session
+        given["store"] = store
         given["tags"] = {**(given.get("tags") or {}), "chat": self.session}
         given["checks"] = {_GAVE_A_REPLY: _is_a_reply, **(given.get("checks") or {})}
         given.setdefault("max_cycles", _MAX_CYCLES)
@@ -146,7 +149,8 @@ class Chat:
 
         async def take_turn(send: Callable[[ChatEvent], None]) -> None:
             turn = await self._take_turn(message, send)
-            run_id, cycle = turn.result.run_id, turn.result.total_cycles
+            run_id = turn.result.run_id
+            cycle = turn.result.total_cycles
             send(Replied(run_id=run_id, cycle=cycle, text=turn.reply, turn=turn))
 
         return Feed(take_turn)

@@ -36,7 +36,9 @@ def new_calls(calls: Sequence[Call], earlier: Sequence[Call]) -> list[Call]:
 
     A turn that only replays an earlier turn's call lists that call too, under the same id.
     """
-    known = {call.id for call in earlier} if calls else set()
+    if not calls:
+        return []
+    known = {call.id for call in earlier}
     return [call for call in calls if call.id not in known]
 
 
@@ -44,7 +46,9 @@ class History:
     def __init__(self, session: str, store: BaseStore | None, ledger: Ledger) -> None:
         self.messages: list[Message] = []
         self.calls: list[Call] = []
-        self._session, self._store, self._ledger = session, store, ledger
+        self._session = session
+        self._store = store
+        self._ledger = ledger
         self._turns = 0
         self._last_request = 0
         """How many of the calls were made before the person's latest words."""
@@ -91,7 +95,8 @@ class History:
     def _read(self, store: BaseStore) -> bool:
         """True if it has stopped at a turn that is under way."""
         while True:
-            ids = [self._id_of(self._turns + 1 + n) for n in range(_BATCH)]
+            first = self._turns + 1
+            ids = [self._id_of(turn) for turn in range(first, first + _BATCH)]
             found = backend_of(store).runs_named(ids)
             for run_id in ids:
                 if run_id not in found:
