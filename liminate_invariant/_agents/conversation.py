@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from .._models.effects import Call
+from .._models.effects import Call, was_recorded
 from .._models.exchange import AgentTask, Message
 from .._support.numbers import unquoted
 from .notes import approval_notes, describe_failures
@@ -59,7 +59,7 @@ def exchange_of(words: str | None, calls: Iterable[Call], reply: str | None) -> 
     if words is not None:
         messages.append({"role": "user", "content": words})
     for call in calls:
-        if " " in call.id:  # It only stands for calls that were lost, or made outside the run.
+        if not was_recorded(call):
             continue
         function = {"name": call.tool, "arguments": _as_json(call.arguments)}
         request = {"id": call.id, "type": "function", "function": function}

@@ -13,7 +13,7 @@ from .._guards.calls import GuardAttempt
 from .._guards.declared import declare_rule
 from .._guards.guard import Guard
 from .._guards.ledger import Ledger, LedgerStore, ledgers_of
-from .._guards.once import ANY_TOOL, LOST
+from .._guards.once import ANY_TOOL
 from .._guards.rules import NEEDS_FAILED_IF
 from .._guards.run_calls import RunCalls
 from .._guards.runs import RunGuard
@@ -21,7 +21,7 @@ from .._guards.sessions import PLACES, call_mode, setting
 from .._guards.state import EndedCall, GuardState
 from .._guards.tools import state_of
 from .._models.effect_notes import effect_notes, unlisted_note
-from .._models.effects import Call
+from .._models.effects import LOST, Call
 from .._models.errors import InvariantError, OptionError
 from .._models.events import CallDecided
 from .._models.evidence import Findings

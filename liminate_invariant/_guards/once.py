@@ -14,7 +14,16 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._models.effects import REAL_ARGUMENTS, Call, call_signature, digest_of_arguments, masked_call
+from .._models.effects import (
+    LOST,
+    REAL_ARGUMENTS,
+    STRAY,
+    Call,
+    call_signature,
+    digest_of_arguments,
+    masked_call,
+    was_recorded,
+)
 from .._models.errors import InvariantError
 from .._support.credentials import secrets_in
 from .._support.digests import short_digest
@@ -22,12 +31,8 @@ from .._support.growing import shared_start
 from .._support.masking import MASK
 from .undoing import Suspects, Undoing, without_secrets
 
-LOST = "lost "
-"""The id prefix of a placeholder for calls that may have been made but were not recorded."""
 ANY_TOOL = "any tool"
 """The tool name in a `LOST` placeholder, if the guard has no tools yet."""
-STRAY = "stray "
-"""The id prefix of a placeholder for calls that were made outside the run, perhaps by its agent."""
 
 _ADVICE = "If the first call still stands, do not repeat it. If it was undone, say so."
 
@@ -52,10 +57,6 @@ def idempotency_key() -> str:
 
 def _without_secrets(call: Call) -> str:
     return call_signature(without_secrets(call))
-
-
-def _is_real(call: Call) -> bool:
-    return not call.id.startswith((LOST, STRAY))
 
 
 def _is_unknown(call: Call) -> bool:
@@ -116,7 +117,7 @@ class Repeats:
 
     def __init__(self, run_id: str, is_effect: Callable[[str], bool]) -> None:
         self._run_id = run_id
-        self._undoing = Undoing(is_effect, _is_real)
+        self._undoing = Undoing(is_effect, was_recorded)
         self._past = _Past()
         self._replayed: dict[str, Call] = {}
         """By id, the calls of earlier turns that this one has replayed, in that order."""
@@ -199,7 +200,9 @@ class Repeats:
                 made_again.add(self._undoing.signature(call))
         left_out = Suspects()
         for call in made.values():
-            is_unrepeated = call.id in self._past.ids and call.id not in replayed and _is_real(call)
+            is_unrepeated = (
+                call.id in self._past.ids and call.id not in replayed and was_recorded(call)
+            )
             if is_unrepeated and self._undoing.signature(call) not in made_again:
                 self._undoing.suspect(call, left_out)
         messages: dict[str, str] = {}

@@ -9,12 +9,12 @@ from .._agents.calling import MEMBER
 from .._core.messages import Called
 from .._core.state import GuardSlot, GuardSlotName
 from .._models.approvals import Approval
-from .._models.effects import Call
+from .._models.effects import STRAY, Call
 from .._models.events import CallDecided
 from .._models.evidence import Findings
 from .._models.exchange import Failure, claimless_failure
 from .._support.masking import DEFAULT_MASK, DefaultMask
-from .once import STRAY, Repeat, Repeats, Returned
+from .once import Repeat, Repeats, Returned
 
 _MAX_FAILURES = 20
 _STRAY = (

@@ -11,7 +11,7 @@ from .._core.calls import list_name, lists_in
 from .._core.messages import Called, GuardNews
 from .._core.state import IN_A_STORE, GuardSlot
 from .._models.approvals import Approval, Pause
-from .._models.effects import Call
+from .._models.effects import LOST, Call
 from .._models.errors import CheckpointError, OptionError, did_you_mean
 from .._models.events import CallDecided
 from .._models.exchange import AgentTask
@@ -25,7 +25,7 @@ from .declared import check_declared
 from .guard import Guard
 from .ledger import Ledger, LedgerStore
 from .memory import MemoryLedger
-from .once import ANY_TOOL, LOST
+from .once import ANY_TOOL
 from .rules import earnings
 from .run_approvals import RunApprovals
 from .run_calls import RunCalls

@@ -16,6 +16,10 @@ Outcome = Literal["succeeded", "failed", "blocked", "unknown"]
 
 REAL_ARGUMENTS = "***"
 """The key in `Call.digests` for a digest of the real arguments, if default masking hid any."""
+LOST = "lost "
+"""The id prefix of a placeholder for calls that may have been made but were not recorded."""
+STRAY = "stray "
+"""The id prefix of a placeholder for calls that were made outside the run, perhaps by its agent."""
 _ROUNDS = 2_000
 
 
@@ -69,6 +73,11 @@ class Breach(Record):
 
 CallMode = Literal["DIRECT", "DELEGATED", "RETRY"]
 """Who made a call: the agent at its first try, a delegate, or either in a retry."""
+
+
+def was_recorded(call: Call) -> bool:
+    """Whether it is the record of a real call, and not a `LOST` or `STRAY` placeholder."""
+    return not call.id.startswith((LOST, STRAY))
 
 
 def masked_call(call: Call, mask: Mask) -> Call:

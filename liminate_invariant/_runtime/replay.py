@@ -69,6 +69,20 @@ def with_recorded_optional(edited: Contract, recorded: State, *, is_text: bool) 
     return with_optional(edited, (*declared, *recipe.implied))
 
 
+class HiddenValueMissing(OptionError):
+    """The contract reads a hidden value of the recorded run, and it was not given again."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.asking_for_it("in `given`")
+
+    def asking_for_it(self, how: str) -> str:
+        return f"The run had the hidden value {self.name!r}. Give it again {how}."
+
+
 class Replayed(NamedTuple):
     replay: Replay
     rules: Rules
@@ -118,7 +132,7 @@ def _trusted(recorded: State, edited: Contract, given: Given) -> Given:
     names = set(map(normalize_key, given))
     for name in probes_read(edited, recorded.trusted.hidden):
         if normalize_key(name) not in names:
-            raise OptionError(f"The run had the hidden value {name!r}. Give it again in `given`.")
+            raise HiddenValueMissing(name)
     return with_stored(given, recorded, edited)
 
 

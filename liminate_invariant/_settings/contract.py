@@ -105,8 +105,10 @@ class ContractConfig:
         return [self.contract, *self.packs]
 
     def text(self) -> str:
-        with self._naming_the_file():
+        try:
             return text_from(self.contract, self.read or read_file)
+        except ContractError as error:  # An error in reading the file names it already.
+            raise InputError(str(error)) from None
 
     def inheriting(self, inputs: Iterable[tuple[str, str]], text: str) -> "ContractConfig":
         """This with those of an earlier run's declarations that this text still fits."""
@@ -160,6 +162,4 @@ class ContractConfig:
         try:
             yield
         except ContractError as error:
-            if error.line is None and str(self.contract) in error.message:
-                raise InputError(str(error)) from None
             raise InputError(f"{self.contract}: {error}") from None

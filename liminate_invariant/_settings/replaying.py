@@ -10,7 +10,7 @@ from .._models.replays import Replay
 from .._models.result import InvariantResult
 from .._models.values import normalize_key
 from .._runtime.impact import Reader
-from .._runtime.replay import replay_recorded, with_recorded_optional
+from .._runtime.replay import HiddenValueMissing, replay_recorded, with_recorded_optional
 from .._runtime.spec import Given
 from .._storage.checkpoints import load
 from .given import read_given
@@ -56,7 +56,9 @@ def replayer(config: Settings) -> Callable[[InvariantResult], Replay]:
         edited, given = read(state)
         try:
             return replay_recorded(result, state, edited, given).replay
+        except HiddenValueMissing as error:
+            raise InputError(error.asking_for_it("with --given-hidden")) from None
         except OptionError as error:
-            raise InputError(str(error).replace("in `given`", "with --given-hidden")) from None
+            raise InputError(str(error)) from None
 
     return judge

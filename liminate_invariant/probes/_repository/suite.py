@@ -136,6 +136,10 @@ def suite(
     edit to a file with an old modification time, so their records of what is up to date are deleted
     from `target/`.
 
+    From 5,000 files on, the scratch copy of the project is kept in the user's cache folder, and
+    only the files that differ are written. After each use, it holds only tracked files of the
+    baseline. Runs that overlap have a copy each.
+
     Args:
         argv: The test command. `{report}` in an argument becomes a fresh path for JUnit XML.
         cwd: The folder that it runs in, in a git repository. Patterns are relative to it.
