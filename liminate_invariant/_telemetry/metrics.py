@@ -17,7 +17,7 @@ _MOST_NAMES = 100
 _LONGEST = 200
 
 
-class _BoundedNames:
+class _Names:
     """A backend keeps a series for each name, and contracts may be generated without end."""
 
     def __init__(self) -> None:
@@ -32,8 +32,8 @@ class _BoundedNames:
             return name if name in self._seen else "(other)"
 
 
-_claim_name = _BoundedNames()
-_probe_name = _BoundedNames()
+_claim_name = _Names()
+_probe_name = _Names()
 
 
 def count_run(outcome: str, result: InvariantResult | None) -> None:
