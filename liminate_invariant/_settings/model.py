@@ -116,8 +116,9 @@ class Settings(Table, SettingsKeys):
         guard = checked.get("guard")
         if guard and (self.mask.patterns or self.mask.env):
             # The guard outlives the run, and its store gets the calls that are made outside one.
-            state = state_of(guard)
-            state.mask = make_mask(self.mask.patterns, self.mask.env).beside(state.mask)
+            guard_state = state_of(guard)
+            ours = make_mask(self.mask.patterns, self.mask.env)
+            guard_state.mask = ours.beside(guard_state.mask)
         return cast(Options, options)
 
     def policy_file(self) -> Path | None:
