@@ -23,7 +23,7 @@ from .bindings import JudgedValues, bind_invariants
 from .effect_rules import DEMANDS, EffectRule, claim_on, is_floor
 from .evidence import Obligations, Treatment, condition_of
 from .fields import is_from_rules
-from .positions import Position, bound_position, count_position
+from .positions import Position, bound_position, call_position, count_position
 
 
 def call_findings(obligations: Obligations, ended: EndedCall, witness: str) -> Findings:
@@ -118,7 +118,7 @@ def _position(invariant: Invariant, ended: EndedCall) -> Position | None:
     before = ended.totals[cap.meter] if cap else ZERO
     if claim and (cap is None or claim.value > invariant.value):
         return count_position(claim.value, invariant.value)
-    return count_position(int(before) + 1, invariant.value)
+    return call_position(int(before) + 1, invariant.value)
 
 
 def closing_findings(obligations: Obligations, calls: Sequence[Call], witness: str) -> Findings:

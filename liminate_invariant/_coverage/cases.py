@@ -154,6 +154,8 @@ class Cases:
                 yield self._calls([count], position)
             elif count:
                 yield self._case([self._values(cap.effect, {})] * count, position)
+            elif cap.value == 1:  # The first call stands for a count of 0 too.
+                yield self._case([self._values(cap.effect, {})], position)
 
     def _items(self) -> list[Any]:
         """Values with which to fill a list."""

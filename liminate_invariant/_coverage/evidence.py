@@ -156,6 +156,9 @@ class Obligations:
         if condition is not None:
             passed = position.satisfies or treatment is Treatment.REFUSED
             self.note(findings, (invariant.id, mode, condition), passed=passed, witness=witness)
+        # No call can make a count of 0, so the call that goes on from 0 stands for that count too.
+        if position.is_the_only_call:
+            self.note(findings, (invariant.id, mode, "N_MINUS_1"), passed=True, witness=witness)
 
     def note(self, findings: Findings, key: ObligationKey, *, passed: bool, witness: str) -> None:
         """Add an observation as evidence or, if the graph rules it out, as drift."""

@@ -18,7 +18,7 @@ from .derive import DerivedGuard
 from .evidence import Obligations, Treatment, guard_judge, guard_witness
 from .fields import is_from_guard
 from .left_out import skipped
-from .positions import Position, bound_position, count_position
+from .positions import Position, bound_position, call_position
 
 HIDDEN = "it reads a hidden value"
 
@@ -92,7 +92,7 @@ class GuardEvidence:
                 continue
             total = before + cap.amount
             if invariant.operator == "CARDINALITY":
-                position = count_position(int(total), int(cap.most))
+                position = call_position(int(total), int(cap.most))
             else:
                 summed = bool(limit.total) and before > 0
                 position = bound_position("<=", total, cap.most, summed=summed)

@@ -16,6 +16,8 @@ class Position(NamedTuple):
     """For a bound, -1, 0 or 1 for below, at or above it. For a count, how far above it is."""
     summed: bool = False
     """Whether the value is a total of several calls."""
+    is_the_only_call: bool = False
+    """Whether it is the one call that a limit of 1 allows."""
 
 
 def bound_position(comparison: str, value: Any, limit: Any, *, summed: bool = False) -> Position:
@@ -44,3 +46,9 @@ def member_position(comparison: str, value: Any, members: Iterable[Any]) -> Posi
 
 def count_position(count: int, at_most: int) -> Position:
     return Position(count <= at_most, count - at_most)
+
+
+def call_position(number: int, at_most: int) -> Position:
+    """For a limit on calls. The first call's `number` is 1."""
+    position = count_position(number, at_most)
+    return position._replace(is_the_only_call=number == at_most == 1)

@@ -97,6 +97,18 @@ def test_only_a_refusal_passes(mode, result):
     assert seen(tracker, AFTER) == {("B_ONLY", result)}
 
 
+def test_a_limit_of_one_call_can_be_covered():
+    guard = Guard()
+    cancel = guard.tool(name="cancel", limits=[Limit(at_most=1, scope="session")])(lambda: None)
+    tracker = CoverageTracker.from_guard(guard)
+    for mode in (contextlib.nullcontext(), tracker.retrying()):
+        with guard.session(repr(mode)), mode:
+            cancel()
+            with pytest.raises(invariant.EffectBlocked):
+                cancel()
+    assert tracker.suggestions() == []
+
+
 def test_a_hidden_fact_gives_no_evidence():
     guard = Guard()
     look = guard.tool("require score is above 5", facts=lambda: {"score": invariant.Hidden(6)})
