@@ -60,6 +60,8 @@ async def faults(reply, *calls, words=SAYS):
         ("cancel", "I have gone ahead and cancelled the order."),
         ("cancel", "I was able to cancel your order."),
         ("cancel", "Cancelled!"),
+        ("cancel", "\u2705 Cancelled your order."),
+        ("book", "Booking confirmed: A1."),
         ("cancel", "Order A1 cancelled."),
         ("cancel", "Successfully cancelled order A1."),
         ("cancel", "The cancellation is complete."),
@@ -235,6 +237,18 @@ async def test_an_amount_must_be_in_a_call_that_did_something(reply, wrong, word
     ]
     expected = [f"no successful call shows that {wrong} was charged or refunded."] if wrong else []
     assert await faults(reply, *calls, words=words) == expected
+
+
+@pytest.mark.parametrize("reply", ["I sent a {} certificate.", "A {} certificate has been sent."])
+async def test_an_amount_that_was_sent_must_be_in_a_call_that_sends(reply):
+    words = {"cancel": ["cancel"], "certify": ["send"]}
+    calls = [called("cancel", {"price": 900}), called("certify", amount=100)]
+    assert await faults(reply.format("$100"), *calls, words=words) == []
+    assert await faults(reply.format("$900"), *calls, words=words) == not_moved("$900")
+
+
+async def test_a_label_with_a_date_reports_nothing():
+    assert await faults("Booking made: 2024-05-01T10") == []
 
 
 async def test_an_amount_in_a_label_counts_beside_a_report():

@@ -10,6 +10,7 @@ from .tokens import Token
 _REFUNDING = "refund reimburse credit repay"
 _CHARGING = "charge pay bill debit deduct"
 _MOVING = "issue process send return transfer apply add"
+_HANDING_OVER = "issue send transfer"
 _ARRIVING = "reach arrive appear show land see receive back credit"
 _ACCOUNTS = frozenset(("card", "account", "wallet", "balance", "method"))
 _LABEL = frozenset(("amount", "refund", "total"))
@@ -78,6 +79,11 @@ def pays_back(report: Report) -> bool:
     if _moves_an_amount(report):
         return is_to_the_person or "back" in rest or rest[:1] == ["you"]
     return is_to_the_person and rest[:1] == ["it"]
+
+
+def hands_over(report: Report) -> bool:
+    """Whether only its verb tells how the money moved, as in "I sent a $100 certificate"."""
+    return report.verb in stems(_HANDING_OVER) and not any(map(is_about_money, report.nouns))
 
 
 def _moves_money(report: Report, *, is_an_action: bool) -> bool:

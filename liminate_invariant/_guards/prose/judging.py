@@ -248,7 +248,7 @@ class _Judge:
     def _payers(self, report: Report, actions: dict[str, list[str]]) -> list[str]:
         """The tools whose calls may hold the report's amounts. A bag's fee is no refund."""
         words = [word for word in actions if amounts.is_about_money(word)]
-        if amounts.pays_back(report):
+        if amounts.pays_back(report) or amounts.hands_over(report):
             words = list(actions)
         named = {tool for word in words for tool in actions[word]}
         if not self._calls.evidence(named):

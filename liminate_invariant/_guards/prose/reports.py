@@ -56,6 +56,8 @@ _ALL_DONE = re.compile(
     r"(?:(?:all )?(?:done|sorted|taken care of)|all set)(?: now| for you)?"
     r"|i have done (?:it|that|so)"
 )
+_ORNAMENTS = "#_ \u2705\u2713\u2714\u2611\ufe0f\U0001f389\U0001f44d"
+"""What may stand before a headline: Markdown, ticks, and signs of good news."""
 _REACH = 6
 """How many words may stand between a verb and the words that make its tense."""
 _MOST_VERBS = 8
@@ -338,13 +340,22 @@ def _form_without_auxiliary(
     if sentence.is_item and tokens[start].word != "successfully":
         return None
     if start == 0 or earlier[-1] == "," or earlier[-2:] == ["done", ":"]:
-        is_an_opening = sentence.text.lstrip("#_ ").startswith(tokens[0].written)
+        is_an_opening = sentence.text.lstrip(_ORNAMENTS).startswith(tokens[0].written)
         has_object = not later or later[0] in _DETERMINERS or any(map(_has_a_digit, later[:2]))
         is_a_verb = tokens[at].word not in _OUTCOMES and (has_object or start < at)
         return Form.ACTIVE if is_an_opening and is_a_verb else None
-    is_headline = start < _REACH and (not later or later[0] in (",", "for", "to"))
+    is_whole = not later or later[0] in (",", "for", "to") or _gives_a_reference(tokens, at)
+    is_headline = start < _REACH and is_whole
     is_bare = all(word not in _NOT_IN_A_HEADLINE for word in earlier)
     return Form.PERFECT if is_headline and is_bare and not sentence.text.endswith(":") else None
+
+
+def _gives_a_reference(tokens: list[Token], at: int) -> bool:
+    """As in "Booking confirmed: ZX81", but not in "Booking made: 2024-05-01"."""
+    rest = [token.written for token in tokens[at + 1 : at + 4]]
+    if len(rest) != 2 or rest[0] != ":" or not _is_light(tokens[at].word):
+        return False
+    return rest[1].isupper() and not rest[1][0].isdigit()
 
 
 def _add_details(report: Report) -> None:
