@@ -208,7 +208,7 @@ class GuardAttempt:
         rule = self._rule
         broken = tuple(breach.rule for breach in breaches)
         self._call = replace(self._call, broken=list(dict.fromkeys(broken)))
-        reasons = " ".join(breach.message for breach in breaches)
+        reasons = " ".join(dict.fromkeys(breach.message for breach in breaches))
         if not self._enforce:
             self._note("unknown", f"The call of {rule.tool} would have been blocked: {reasons}")
             return

@@ -498,3 +498,11 @@ def pay(customer_id, amount): ...
 def test_misuse_is_refused_before_any_call(use, message):
     with pytest.raises((OptionError, ContractError), match=message):
         use(Guard())
+
+
+def test_a_reason_that_two_rules_share_is_given_once():
+    guard = Guard()
+    tool = guard.tool("require amount is above 0\nrequire amount is below 9")(lambda amount: None)
+    with guard.session("s"), pytest.raises(EffectBlocked) as blocked:
+        tool("five")
+    assert str(blocked.value).count("five") == 1
