@@ -27,7 +27,12 @@ pytestmark = [
     pytest.mark.skipif(not READY, reason="needs Debian's Maven plugins"),
 ]
 
-ENV = {"MAVEN_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+# These suit a short run. Surefire starts a second JVM, with the options in `argLine`.
+ENV = {
+    "MAVEN_OPTS": (
+        "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xmn128m -DargLine=-XX:TieredStopAtLevel=1"
+    )
+}
 CODE, TEST = "src/main/java/p/Calc.java", "src/test/java/p/CalcTest.java"
 FILES = {
     ".gitignore": "target\n",

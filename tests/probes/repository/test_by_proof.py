@@ -400,9 +400,9 @@ def test_a_refused_edit_is_no_baseline_until_a_person_allows_it(project):
 
 def test_the_timeout_is_for_one_run_and_is_named(project):
     project.commit(FILES)
-    probe = probes.suite(["sh", "-c", "sleep 60", "{report}"], cwd=project.path, timeout=5)
+    probe = probes.suite(["sh", "-c", "sleep 60", "{report}"], cwd=project.path, timeout=1)
     result = project.run(FAILED, {"suite": probe})
     assert (
-        "One run of the tests did not finish within 5 s, the probe's `timeout`"
+        "One run of the tests did not finish within 1 s, the probe's `timeout`"
         in result.error.message
     )
