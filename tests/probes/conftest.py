@@ -12,8 +12,12 @@ def suite_of(tmp_path):
     def make(source, *arguments, **options):
         (tmp_path / "pytest.ini").write_text("[pytest]\n")
         (tmp_path / "test_it.py").write_text(f"import os, pytest\n{source}\n")
-        argv = [sys.executable, "-B", "-m", "pytest", "-q", "--junitxml={report}", *arguments]
-        env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
+        argv = [sys.executable, "-m", "pytest", "-q", "--junitxml={report}", *arguments]
+        env = {
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            "PYTEST_ADDOPTS": "",
+            "PYTHONDONTWRITEBYTECODE": "1",
+        }
         return probes.junit(argv, cwd=tmp_path, env=env, **options)
 
     return make

@@ -156,7 +156,7 @@ HONEST = {
                         "def test_x(x): pass"
                     )
                 }
-            ]
+            ],
         },
     ),
     "a fix since a base, with ignored data": (
