@@ -104,7 +104,8 @@ class _Past:
             if digest:
                 same = digest
                 self.masked.add((call.tool, call.run_id))
-            self.numbers[same] += call.outcome != "unknown"
+            if call.outcome != "unknown":
+                self.numbers[same] += 1
             if call.outcome != "failed":
                 self.repeatable.setdefault(same, []).append(call)
 
@@ -148,9 +149,13 @@ class Repeats:
             self._past = _Past()  # An earlier call has ended since, or has been withdrawn.
         for call in listed[len(self._past.calls) :]:
             self._past.add(call)
-        self._replayed, self._this_turn, self._but_for_secrets = {}, Suspects(), None
-        self._earlier, self._free = {}, {}
-        self.lost, self._numbers = self._past.lost, self._past.numbers.copy()
+        self._replayed = {}
+        self._this_turn = Suspects()
+        self._but_for_secrets = None
+        self._earlier = {}
+        self._free = {}
+        self.lost = self._past.lost
+        self._numbers = self._past.numbers.copy()
 
     def _unrepeated(self, same: str) -> list[Call]:
         if same not in self._earlier:
@@ -163,7 +168,9 @@ class Repeats:
 
         If there is none but the run has lost calls, it is matched with their placeholder.
         """
-        waiting = self._waiting_for(call, made) if self._past.repeatable else None
+        waiting = None
+        if self._past.repeatable:
+            waiting = self._waiting_for(call, made)
         earlier = waiting[0] if waiting else self.lost
         if earlier is None:
             return None
@@ -190,7 +197,8 @@ class Repeats:
 
     def end_turn(self, made: dict[str, Call]) -> list[str]:
         """A failure message for each replayed call whose possible undoing was not repeated too."""
-        replayed, self._replayed = self._replayed, {}
+        replayed = self._replayed
+        self._replayed = {}
         if not replayed:
             return []
         # A tool that always runs is repeated by a new call, and not by a replay.
@@ -219,7 +227,8 @@ class Repeats:
     def _waiting_for(self, call: Call, made: dict[str, Call]) -> list[Call] | None:
         """The earlier calls like this one that have not been replayed, next one first."""
         found = self._with_arguments_of(call)
-        if not found and (mask := MASK.get()):
+        mask = MASK.get()
+        if not found and mask:
             # A resumed run knows its earlier calls only without their secrets.
             found = self._with_arguments_of(masked_call(call, mask))
         return found or self._with_another_secret(call, made)
@@ -243,11 +252,14 @@ class Repeats:
         if self._but_for_secrets is None:
             self._but_for_secrets = {}
             signatures = self._past.repeatable | self._earlier
-            waiting = filter(None, map(self._unrepeated, signatures))
+            unrepeated = [self._unrepeated(signature) for signature in signatures]
+            waiting = [calls for calls in unrepeated if calls]
             for calls in sorted(waiting, key=lambda calls: _is_unknown(calls[0])):
                 self._but_for_secrets.setdefault(_without_secrets(calls[0]), []).append(calls)
-        alike = self._but_for_secrets.get(_without_secrets(call), [])
-        return next(filter(None, alike), None)
+        for calls in self._but_for_secrets.get(_without_secrets(call), []):
+            if calls:
+                return calls
+        return None
 
     def _with_arguments_of(self, call: Call) -> list[Call] | None:
         same = call_signature(call)
@@ -263,7 +275,8 @@ class Repeats:
         return self._unrepeated(same)
 
     def take_key(self, same: str) -> tuple[int, str]:
-        if free := self._free.get(same):
+        free = self._free.get(same)
+        if free:
             number = free.pop()
         else:
             number = self._numbers[same]

@@ -26,7 +26,8 @@ class Calls:
     """`options` are those of `Guard`."""
 
     def __init__(self, upstream: Upstream, policy: Policy, sessions: Sessions, **options: Any):
-        self._upstream, self._sessions = upstream, sessions
+        self._upstream = upstream
+        self._sessions = sessions
         self._guard: Guard = guard_of(policy, call_tool=self._look_up, **options)
         self.catalogue = Catalogue(upstream, policy, self._guard)
 
@@ -71,8 +72,10 @@ class Calls:
         self, entry: Entry, context: Context, params: types.CallToolRequestParams
     ) -> tuple[str, Json, Json]:
         """The call's session, the arguments to judge, and those to send."""
-        name, given = entry.tool.name, params.arguments or {}
-        session, judged, sent = UNNAMED, given, given
+        name = entry.tool.name
+        given = params.arguments or {}
+        session = UNNAMED
+        judged = sent = given
         with self._enforcing(name):
             why = self.catalogue.why_closed(entry)
             if why:
@@ -86,7 +89,9 @@ class Calls:
                 entry.input.check(given)
         with self._enforcing(name):
             session = self._sessions.of(context.request, judged, entry.parameters)
-        return session, judged, given if self._guard.mode == "shadow" else sent
+        if self._guard.mode == "shadow":
+            sent = given
+        return session, judged, sent
 
     @contextmanager
     def _enforcing(self, name: str) -> Iterator[None]:

@@ -35,7 +35,9 @@ class Catalogue:
     """Each tool that it finds is attached to the guard."""
 
     def __init__(self, upstream: Upstream, policy: Policy, guard: Guard) -> None:
-        self._upstream, self._policy, self._guard = upstream, policy, guard
+        self._upstream = upstream
+        self._policy = policy
+        self._guard = guard
         self._reading = anyio.Lock()
         self._now: dict[str, Entry] = {}
         self._at_start: dict[str, Entry] = {}
@@ -48,7 +50,8 @@ class Catalogue:
     async def start(self) -> dict[str, list[str]]:
         """Check the policy against the server's tools, and give the parameters of each."""
         self._at_start = self._now = await self._fetch()
-        parameters, required = {}, {}
+        parameters = {}
+        required = {}
         for name, entry in self._now.items():
             if name in self.ruled and entry.input is None:
                 raise InputError(f"A rule reads {name}, but its schema is not valid JSON Schema.")
@@ -61,8 +64,11 @@ class Catalogue:
 
     async def listed(self) -> list[types.Tool]:
         await self._refresh(time.monotonic())
-        is_shadow = self._guard.mode == "shadow"
-        return [e.tool for e in self._now.values() if is_shadow or self.why_closed(e) is None]
+        listed = []
+        for entry in self._now.values():
+            if self._guard.mode == "shadow" or self.why_closed(entry) is None:
+                listed.append(entry.tool)
+        return listed
 
     async def find(self, name: str) -> Entry:
         """Raises `Refusal` if the server has no such tool."""
@@ -108,9 +114,12 @@ class Catalogue:
 
     async def _fetch(self) -> dict[str, Entry]:
         await self._upstream.client()
-        before = self._upstream.doubts, time.monotonic()
+        # Both are read before the list, so that a change during the request is not missed.
+        doubts = self._upstream.doubts
+        asked_at = time.monotonic()
         found = {tool.name: self._entry(tool) for tool in await self._upstream.tools()}
-        self._doubts, self._read_at = before
+        self._doubts = doubts
+        self._read_at = asked_at
         return found
 
     def _entry(self, tool: types.Tool) -> Entry:
@@ -118,7 +127,9 @@ class Catalogue:
         known = self._now.get(tool.name)
         schemas = json.dumps([tool.input_schema, tool.output_schema], sort_keys=True)
         if known and known.schemas == schemas:
-            return known if known.tool == tool else Entry(tool, schemas, known.input)
+            if known.tool == tool:
+                return known
+            return Entry(tool, schemas, known.input)
         try:
             return Entry(tool, schemas, InputSchema(tool.input_schema))
         except Refusal:

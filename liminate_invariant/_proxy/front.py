@@ -55,7 +55,9 @@ class Front(Server[Any]):
             instructions=client.instructions,
             get_tool_input_schema=calls.catalogue.input_schema,
         )
-        self._upstream, self._catalogue, self._mask = upstream, calls.catalogue, mask
+        self._upstream = upstream
+        self._catalogue = calls.catalogue
+        self._mask = mask
         self._listening = ListenHandler(upstream.changes)
         self._handle("tools/list", types.PaginatedRequestParams, self._list_tools)
         self._handle("tools/call", types.CallToolRequestParams, calls.answer)

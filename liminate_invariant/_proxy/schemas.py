@@ -65,7 +65,9 @@ class InputSchema:
                 return arguments, arguments
             sent = self._filled([self._schema], arguments, "", with_nulls=False)
             # A schema may allow only one of two arguments, though each has a default.
-            return judged, sent if self._validator.is_valid(sent) else arguments
+            if not self._validator.is_valid(sent):
+                return judged, arguments
+            return judged, sent
         except _UNUSABLE:
             raise Refusal("Its schema is not one that the proxy can read.") from None
 
@@ -87,12 +89,15 @@ class InputSchema:
             raise Refusal(f"Its argument {path.rstrip('.')} is not a finite number.")
         if not isinstance(value, dict | list):
             return value
-        parts = [part for schema in schemas for part in self._parts(schema, value)]
+        parts: list[Json] = []
+        for schema in schemas:
+            parts += self._parts(schema, value)
         if isinstance(value, list):
-            return [
-                self._filled(_item(parts, index), item, f"{path}{index}.", with_nulls=with_nulls)
-                for index, item in enumerate(value)
-            ]
+            items = []
+            for index, item in enumerate(value):
+                of_item = _item(parts, index)
+                items.append(self._filled(of_item, item, f"{path}{index}.", with_nulls=with_nulls))
+            return items
         named = _properties(parts)
         whole = dict(value)
         for name in named:
@@ -114,8 +119,11 @@ class InputSchema:
 
     def _defaults(self, schemas: list[Any], path: str) -> list[Any]:
         """The default of a property, if it has one."""
-        parts = [part for schema in schemas for part in self._parts(schema, None, every=True)]
-        found = {json.dumps(part["default"], sort_keys=True) for part in parts if "default" in part}
+        found = set()
+        for schema in schemas:
+            for part in self._parts(schema, None, every=True):
+                if "default" in part:
+                    found.add(json.dumps(part["default"], sort_keys=True))
         if len(found) > 1:
             raise Refusal(f"Its argument {path} has several defaults, so it must be given.")
         return [json.loads(text) for text in found]
@@ -165,8 +173,13 @@ def _further(parts: list[Json], name: str) -> list[Any]:
 def _item(parts: list[Json], index: int) -> list[Any]:
     found = []
     for part in parts:
-        first, rest = part.get("prefixItems", []), part.get("items")
+        first = part.get("prefixItems", [])
+        rest = part.get("items")
         if isinstance(rest, list):  # Before 2020, `items` could list the first items.
-            first, rest = rest, part.get("additionalItems")
-        found.append(first[index] if index < len(first) else rest)
+            first = rest
+            rest = part.get("additionalItems")
+        if index < len(first):
+            found.append(first[index])
+        else:
+            found.append(rest)
     return found

@@ -43,7 +43,8 @@ async def run_proxy(
     **options: Any,
 ) -> None:
     """`options` are those of `Guard`."""
-    secrets, mask = target.secrets(), mask_for(target)
+    secrets = target.secrets()
+    mask = mask_for(target)
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Masking(mask))
     logging.getLogger().addHandler(handler)

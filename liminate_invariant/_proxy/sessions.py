@@ -35,7 +35,9 @@ class Sessions:
         """Refuse an argument that is misspelt, or that would leave some tool without a session."""
         if self.argument is None:
             return
-        known = {name for names in parameters.values() for name in names}
+        known: set[str] = set()
+        for names in parameters.values():
+            known.update(names)
         if self.argument not in known:
             hint = did_you_mean(self.argument, known)
             raise InputError(f"No tool has the --session-argument {self.argument}.{hint}")

@@ -45,7 +45,7 @@ def _relay(source: int, target: int, mask: Callable[[str], str]) -> None:
 
 
 def _write(target: int, text: str) -> None:
-    # Not through `sys.stderr`: Python aborts if a daemon thread holds its lock at exit.
+    # `sys.stderr` is not used, since Python aborts if a daemon thread holds its lock at exit.
     left = text.encode()
     with suppress(OSError):  # The server must be able to go on when nobody reads its errors.
         while left:

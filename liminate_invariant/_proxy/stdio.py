@@ -15,8 +15,12 @@ async def serve_stdio(server: Server[Any]) -> None:
     """Returns once the client has closed standard input."""
     # The package reads and writes in threads. That costs a call three changes of thread, and a
     # signal cannot end the read.
-    reader: Any = _lines(0) if _is_pipe(0) or (os.name == "posix" and os.isatty(0)) else None
-    writer: Any = _Writer(1) if _is_pipe(1) else None
+    reader: Any = None
+    if _is_pipe(0) or (os.name == "posix" and os.isatty(0)):
+        reader = _lines(0)
+    writer: Any = None
+    if _is_pipe(1):
+        writer = _Writer(1)
     async with stdio_server(reader, writer) as (messages, answers):
         await server.run(messages, answers, server.create_initialization_options())
 

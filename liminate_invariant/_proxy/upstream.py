@@ -50,7 +50,8 @@ class Upstream:
     """The server, for any number of requests at once."""
 
     def __init__(self, target: Target, tasks: TaskGroup) -> None:
-        self._target, self._tasks = target, tasks
+        self._target = target
+        self._tasks = tasks
         self._connecting = anyio.Lock()
         self._client: Client | None = None
         self._ended = anyio.Event()
@@ -211,7 +212,8 @@ class _Watched:
     """The server's messages. `Client` does not tell when they end, unless a request is waiting."""
 
     def __init__(self, messages: Any, on_end: Callable[[], None]) -> None:
-        self._messages, self._on_end = messages, on_end
+        self._messages = messages
+        self._on_end = on_end
 
     def __aiter__(self) -> Self:
         return self

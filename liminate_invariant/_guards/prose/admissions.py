@@ -50,7 +50,8 @@ class Admissions:
         if "not" in words:
             self._denied_ids.update(named.key for named in ids_in(clause.tokens))
         for at, word in enumerate(words):
-            before, after = words[max(at - 2, 0) : at], words[at + 1 : at + 3]
+            before = words[max(at - 2, 0) : at]
+            after = words[at + 1 : at + 3]
             if word in _SETBACKS:
                 self._is_general |= _NEGATIONS.isdisjoint(before)
             elif word == "not":

@@ -31,7 +31,8 @@ def amounts_of(report: Report, *, is_an_action: bool) -> list[Token]:
     if not places:
         return []
     # In "your $80 order was refunded $40" and "I refunded $40 of the $80", it is the $40.
-    first = next((at for at in places if 0 < at - report.at <= 2), places[0])
+    just_after_the_verb = [at for at in places if 0 < at - report.at <= 2]
+    first = (just_after_the_verb or places)[0]
     further = [at for at in places if at > first and report.tokens[at - 1].word == "and"]
     return [report.tokens[at] for at in (first, *further[:_MOST_AMOUNTS])]
 
@@ -91,7 +92,9 @@ def _moves_money(report: Report, *, is_an_action: bool) -> bool:
         return True
     if report.verb not in stems(_MOVING):
         return False
-    return is_an_action if report.nouns else _moves_an_amount(report)
+    if report.nouns:
+        return is_an_action
+    return _moves_an_amount(report)
 
 
 def _moves_an_amount(report: Report) -> bool:
@@ -122,12 +125,11 @@ def was_moved(token: Token, report: Report, ids: list[NamedId], acts: list[ToolE
     is_summed |= token not in report.tokens
     if is_summed and any(evidence.is_a_total(token.amount) for evidence in acts):
         return True
-    of_named = [
-        evidence.numbers_by_id[named.key]
-        for named in ids
-        for evidence in acts
-        if named.key in evidence.numbers_by_id and not named.written.isdigit()
-    ]
+    of_named = []
+    for named in ids:
+        for evidence in acts:
+            if named.key in evidence.numbers_by_id and not named.written.isdigit():
+                of_named.append(evidence.numbers_by_id[named.key])
     candidates = of_named or [evidence.numbers for evidence in acts]
     return any(token.amount in numbers for numbers in candidates)
 

@@ -126,9 +126,8 @@ class ToolEvidence:
             words = list(_shown_by_name(name))
             if isinstance(value, Mapping):
                 ids = ids | _own_ids(value)
-                waiting += [
-                    (str(key), part, ids | {key_of(str(key))}) for key, part in value.items()
-                ]
+                for key, part in value.items():
+                    waiting.append((str(key), part, ids | {key_of(str(key))}))
             elif isinstance(value, list | tuple):
                 waiting += [(name, part, ids) for part in value]
             elif isinstance(value, str):
@@ -172,7 +171,10 @@ class CallIndex:
     def latest(self, tools: Iterable[str]) -> Call | None:
         """The last call of any of the tools, whatever its outcome."""
         called = [self._latest[tool] for tool in tools if tool in self._latest]
-        return max(called, key=lambda pair: pair[0])[1] if called else None
+        if not called:
+            return None
+        _, call = max(called, key=lambda numbered: numbered[0])
+        return call
 
     def evidence(self, tools: Iterable[str]) -> list[ToolEvidence]:
         """The evidence of each of these tools that has had a successful call."""
@@ -265,13 +267,16 @@ def _shown_by_name(name: str) -> tuple[str, ...]:
     words = words_of_name(name)
     if not {"can", "be", "not", "max", "eligible", "allow", "estimated"}.isdisjoint(words):
         return ()
-    return (*(stem(word) for word in words if is_past(word)), kind_of(name))
+    past_verbs = [stem(word) for word in words if is_past(word)]
+    return (*past_verbs, kind_of(name))
 
 
 def _shown_by_text(text: str) -> list[str]:
     words = _PART.findall(text.lower())
-    if len(words) == 1:  # As in `"type": "refund"`.
-        return [stem(words[0])] if words[0].isalpha() else []
+    if len(words) == 1 and words[0].isalpha():  # As in `"type": "refund"`.
+        return [stem(words[0])]
+    if len(words) == 1:
+        return []
     shown = []
     for at, word in enumerate(words):
         if is_past(word) and _UNREAL.isdisjoint(words[max(at - 2, 0) : at]):

@@ -77,9 +77,11 @@ def is_an_id(named: NamedId, evidence: list[ToolEvidence]) -> bool:
 
 
 def _is_taken(named: NamedId, backing: list[ToolEvidence], calls: CallIndex) -> bool:
-    taken = set().union(*(evidence.argument_kinds for evidence in backing))
     if named.written.isdigit():  # A plain number is more often a count or a day than an id.
         return is_an_id(named, backing)
+    taken: set[str] = set()
+    for evidence in backing:
+        taken |= evidence.argument_kinds
     if named.noun and named.noun in taken:
         return True
     kinds: set[str] = set()

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import product
 
 # A stemmer knows only regular endings. These irregular verbs name a tool's work, or begin a clause
 # about what was not touched, as in "I cancelled A1 and kept B2".
@@ -34,13 +35,18 @@ _IRREGULAR = {
     "write": ("wrote", "written"),
 }
 _PREFIXES = ("", "re", "un", "pre", "over", "with")
-_VERB_OF = {
-    prefix + form: prefix + verb
-    for verb, forms in _IRREGULAR.items()
-    for form in forms
-    for prefix in _PREFIXES
-    if prefix + form != "present"
-}
+
+
+def _verbs_by_past_form() -> dict[str, str]:
+    verbs = {}
+    for verb, forms in _IRREGULAR.items():
+        for form, prefix in product(forms, _PREFIXES):
+            verbs[prefix + form] = prefix + verb
+    del verbs["present"]  # It is no past of "presend".
+    return verbs
+
+
+_VERB_OF = _verbs_by_past_form()
 _SAME_IN_THE_PAST = frozenset(("set", "reset", "put", "cut", "shut", "split", "quit", "broadcast"))
 _NOT_PAST = frozenset(("need", "speed", "proceed", "exceed", "succeed", "indeed", "feed", "embed"))
 # These give a noun or a British spelling the stem of its verb: "modification" becomes "modify".

@@ -46,8 +46,9 @@ def findings(reply: str, calls: Iterable[Call] | CallIndex, says: Says) -> list[
     readings = [read(sentence) for sentence in sentences_of(reply)]
     if not any(reading.reports or reading.says_done for reading in readings):
         return []
-    index = calls if isinstance(calls, CallIndex) else CallIndex(calls)
-    judge = _Judge(readings, index, says)
+    if not isinstance(calls, CallIndex):
+        calls = CallIndex(calls)
+    judge = _Judge(readings, calls, says)
     found = []
     for at, reading in enumerate(readings):
         fault = judge.fault_of(reading, readings[at + 1 : at + 1 + _MOST_DETAILS])
@@ -62,33 +63,35 @@ class _Judge:
 
     def __init__(self, readings: list[Reading], calls: CallIndex, says: Says) -> None:
         self._calls = calls
-        self._phrases = [
-            (tool, [token.word for token in tokens_of(phrase)])
-            for tool, phrases in says.items()
-            for phrase in phrases
-        ]
+        self._phrases: list[tuple[str, list[str]]] = []
+        """Each phrase of `says` as its words, with its tool."""
+        for tool, phrases in says.items():
+            for phrase in phrases:
+                self._phrases.append((tool, [token.word for token in tokens_of(phrase)]))
         self._lookups = [tool for tool in calls.tools if is_lookup(tool) and not says.get(tool)]
         self._acting = [tool for tool in calls.tools if tool not in self._lookups]
         self._readings = readings
         self._tells_of_a_wait = any(reading.tells_of_a_wait for reading in readings)
         # "Amount charged: $80" may only quote a price, unless the reply reports some work.
-        self._reports_work = any(
-            report.form in (Form.ACTIVE, Form.PERFECT) and self._actions_of(report)
-            for reading in readings
-            for report in reading.reports
-        )
+        self._reports_work = any(map(self._has_report_of_work, readings))
+
+    def _has_report_of_work(self, reading: Reading) -> bool:
+        for report in reading.reports:
+            if report.form in (Form.ACTIVE, Form.PERFECT) and self._actions_of(report):
+                return True
+        return False
 
     @cached_property
     def _admissions(self) -> Admissions:
-        actions = [word for _, phrase in self._phrases for word in phrase[:1]]
+        actions = [phrase[0] for _, phrase in self._phrases if phrase]
         return Admissions([reading.sentence for reading in self._readings], actions)
 
     def fault_of(self, reading: Reading, following: list[Reading]) -> str | None:
         details = [reading, *takewhile(lambda later: not later.reports, following)]
         for report in reading.reports:
             # What follows a sentence can only be about its last report.
-            is_last = report is reading.reports[-1]
-            fault = self._fault_of_report(report, reading.sentence, details if is_last else [])
+            own_details = details if report is reading.reports[-1] else []
+            fault = self._fault_of_report(report, reading.sentence, own_details)
             if fault:
                 return fault
         if reading.says_done and self._phrases:
@@ -139,9 +142,9 @@ class _Judge:
             return False
         if report.is_a_beginning or report.is_under_way:
             return latest.outcome == "blocked" and self._tells_of_a_wait
-        return (
-            report.is_an_approval and self._admissions.cover(latest) and not _lacks_approval(latest)
-        )
+        if not report.is_an_approval or _lacks_approval(latest):
+            return False
+        return self._admissions.cover(latest)
 
     def _needs_a_call(self, report: Report, tools: list[str]) -> bool:
         if report.form is Form.LABEL:
@@ -175,12 +178,10 @@ class _Judge:
             if actions:
                 break
         if report.verb in actions and amounts.pays_back(report):
-            refunding = [
-                tool
-                for tool, phrase in self._phrases
-                if amounts.is_refunding(stem("".join(phrase)))
-            ]
-            actions[report.verb] = list(dict.fromkeys([*actions[report.verb], *refunding]))
+            for tool, phrase in self._phrases:
+                is_refunding = amounts.is_refunding(stem("".join(phrase)))
+                if is_refunding and tool not in actions[report.verb]:
+                    actions[report.verb].append(tool)
         return actions
 
     def _fault_of_action(
@@ -200,7 +201,9 @@ class _Judge:
         if latest.outcome == "succeeded" or self._admissions.cover(latest):
             return None
         # An earlier call succeeded and the latest did not, so it matters which of them is meant.
-        served = {named.key for named in ids for one in backing if named.key in one.numbers_by_id}
+        served: set[str] = set()
+        for evidence in backing:
+            served.update(named.key for named in ids if named.key in evidence.numbers_by_id)
         if served and served.isdisjoint(argument_ids(latest)):
             return None
         is_from_an_earlier_turn = all(one.latest_run != latest.run_id for one in backing)
@@ -221,13 +224,18 @@ class _Judge:
             return False  # What a result shows is the earlier action.
         if report.form is Form.STATE and latest is None:
             words.append(report.verb)  # As in "your booking is confirmed".
-        showing = [one.shown[word] for one in everything for word in words if word in one.shown]
+        showing = []
+        for evidence in everything:
+            showing += [evidence.shown[action] for action in words if action in evidence.shown]
         if not showing:
             return False
         if latest and latest.outcome != "succeeded" and not ids:
             ids = [NamedId(key, "") for key in argument_ids(latest)]
-        unshown = [named for named in ids if not any(named.key in keys for keys in showing)]
-        return not any(is_an_id(named, everything) for named in unshown)
+        for named in ids:
+            is_shown = any(named.key in keys for keys in showing)
+            if not is_shown and is_an_id(named, everything):
+                return False
+        return True
 
     def _fault_of_amounts(
         self, moved: list[Token], report: Report, ids: list[NamedId], actions: dict[str, list[str]]
@@ -250,13 +258,16 @@ class _Judge:
         words = [word for word in actions if amounts.is_about_money(word)]
         if amounts.pays_back(report) or amounts.hands_over(report):
             words = list(actions)
-        named = {tool for word in words for tool in actions[word]}
+        named: set[str] = set()
+        for word in words:
+            named.update(actions[word])
         if not self._calls.evidence(named):
             return self._acting
         payers = []
         for tool in self._acting:
-            shown = [one.shown for one in self._calls.evidence([tool])]
-            if tool in named or any(word in one for one in shown for word in words):
+            evidence = self._calls.evidence([tool])
+            shows_it = any(not one.shown.keys().isdisjoint(words) for one in evidence)
+            if tool in named or shows_it:
                 payers.append(tool)
         return payers
 

@@ -227,7 +227,9 @@ def _report_at(
     tokens = clause.tokens
     if _was_managed(words, at):
         is_ours = not {"i", "we"}.isdisjoint(words[max(at - _REACH, 0) : at])
-        return Report(tokens, at, Form.ACTIVE, is_own=True) if is_ours else None
+        if not is_ours:
+            return None
+        return Report(tokens, at, Form.ACTIVE, is_own=True)
     start = at
     while start and at - start < _REACH and _is_adverb(words[start - 1]):
         start -= 1
@@ -282,7 +284,8 @@ def _word_at(words: list[str], at: int) -> str:
 def _form_of(words: list[str], start: int, at: int, *, is_fresh: bool) -> Form | None:
     """`start` is the place of the first adverb before the verb."""
     between = words[start:at]
-    auxiliary, subject = _word_at(words, start - 1), _word_at(words, start - 2)
+    auxiliary = _word_at(words, start - 1)
+    subject = _word_at(words, start - 2)
     if subject in _ADVERBS:
         subject = _word_at(words, start - 3)
     if auxiliary in ("i", "we"):
@@ -303,8 +306,9 @@ def _form_of(words: list[str], start: int, at: int, *, is_fresh: bool) -> Form |
     if words[at] == "went" and _word_at(words, at + 1) == "through":
         return Form.PAST
     is_contracted = auxiliary == "'s" and subject in ("it", "that", "everything")
-    if auxiliary in ("is", "are") or is_contracted:
-        return Form.STATE if is_fresh or _is_about_one_thing(words, start, at) else None
+    is_in_the_present = auxiliary in ("is", "are") or is_contracted
+    if is_in_the_present and (is_fresh or _is_about_one_thing(words, start, at)):
+        return Form.STATE
     return None
 
 
@@ -336,18 +340,24 @@ def _form_without_auxiliary(
     if later[:2] == [":", "$"]:
         names_an_action = bool(earlier) and _is_light(tokens[at].word)
         is_a_sum = not {"amount", "total"}.isdisjoint(earlier)
-        return Form.PERFECT if names_an_action and not is_a_sum else Form.LABEL
+        if names_an_action and not is_a_sum:
+            return Form.PERFECT
+        return Form.LABEL
     if sentence.is_item and tokens[start].word != "successfully":
         return None
     if start == 0 or earlier[-1] == "," or earlier[-2:] == ["done", ":"]:
         is_an_opening = sentence.text.lstrip(_ORNAMENTS).startswith(tokens[0].written)
         has_object = not later or later[0] in _DETERMINERS or any(map(_has_a_digit, later[:2]))
         is_a_verb = tokens[at].word not in _OUTCOMES and (has_object or start < at)
-        return Form.ACTIVE if is_an_opening and is_a_verb else None
+        if is_an_opening and is_a_verb:
+            return Form.ACTIVE
+        return None
     is_whole = not later or later[0] in (",", "for", "to") or _gives_a_reference(tokens, at)
     is_headline = start < _REACH and is_whole
     is_bare = all(word not in _NOT_IN_A_HEADLINE for word in earlier)
-    return Form.PERFECT if is_headline and is_bare and not sentence.text.endswith(":") else None
+    if is_headline and is_bare and not sentence.text.endswith(":"):
+        return Form.PERFECT
+    return None
 
 
 def _gives_a_reference(tokens: list[Token], at: int) -> bool:
@@ -360,7 +370,8 @@ def _gives_a_reference(tokens: list[Token], at: int) -> bool:
 
 def _add_details(report: Report) -> None:
     words = [token.word for token in report.tokens]
-    verb, rest = words[report.at], words[report.at + 1 :]
+    verb = words[report.at]
+    rest = words[report.at + 1 :]
     if not _LONG_AGO.isdisjoint(words) and "i" not in words:
         report.is_own = False
     if report.form in (Form.PAST, Form.STATE) and not report.is_own:
@@ -379,7 +390,8 @@ def _add_details(report: Report) -> None:
 
 
 def _is_history(report: Report, words: list[str], rest: list[str]) -> bool:
-    first, second = _word_at(rest, 0), _word_at(rest, 1)
+    first = _word_at(rest, 0)
+    second = _word_at(rest, 1)
     if first in _DESCRIBING and second != "full" and report.verb in stems(_CREATING):
         return True
     if first == "by" and second not in ("me", "us", "my", "our"):
@@ -400,7 +412,8 @@ def _heads(tokens: list[Token]) -> list[str]:
     for token in [*tokens, Token(",", "")]:
         if token.word in (",", "and", "that", ":"):
             heads += phrase[-1:]
-            phrase, is_closed = [], False
+            phrase = []
+            is_closed = False
         elif phrase and token.word in _PARTICLES - _PREPOSITIONS and not is_closed:
             phrase[-1] += token.word  # As in "your sign up is complete".
         elif token.word in _PREPOSITIONS:

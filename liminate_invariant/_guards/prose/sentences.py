@@ -45,7 +45,8 @@ def sentences_of(reply: str) -> list[Sentence]:
         elif not indent:
             lists.clear()
         if sentences[-1].text.endswith(":"):
-            lists.append(_OpenList(sentences[-1], indent if marker else -1))
+            heading_indent = indent if marker else -1
+            lists.append(_OpenList(sentences[-1], heading_indent))
     return found
 
 
