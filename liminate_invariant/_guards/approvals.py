@@ -113,7 +113,10 @@ class Approvals:
         self, approval_id: str, status: ApprovalStatus, by: str, note: str | None
     ) -> Approval:
         """A denial may follow an approval that has not been used. Nothing follows a denial."""
-        while request := self._table.get(approval_id):
+        while True:  # The swap fails if someone else has decided meanwhile.
+            request = self._table.get(approval_id)
+            if request is None:
+                raise ApprovalError(f"There is no approval {approval_id}.")
             old = request.approval
             if old.status == status:
                 return old
@@ -124,7 +127,6 @@ class Approvals:
             new = old.model_copy(update={"status": status, "by": by, "note": note})
             if self._table.swap(old, new):
                 return new
-        raise ApprovalError(f"There is no approval {approval_id}.")
 
     def _after(self, seconds: float) -> datetime:
         return datetime.fromtimestamp(self._table.now() + seconds, UTC)

@@ -55,7 +55,8 @@ def why_uncountable(rule: ToolRule, place: Place) -> str | None:
     """A repeatable tool's limits cannot be judged if a run has lost calls that may count."""
     if rule.limits:
         for run in place.runs:
-            if lost := run.lost():
+            lost = run.lost()
+            if lost:
                 return f"Its limits may be used up. {lost.reason}"
     return None
 
