@@ -14,7 +14,7 @@ from .._guards.guard import Guard, guard_of
 from .._guards.policy import Policy
 from .._models.errors import EffectBlocked
 from .._support.text import inert_line, one_line
-from .catalogue import Catalogue, Entry
+from .catalogue import Catalogue, ListedTool
 from .refusals import Refusal, log
 from .sessions import UNNAMED, Sessions
 from .upstream import Json, NoResult, Upstream
@@ -60,7 +60,7 @@ class Calls:
             log.warning("The outcome of a call of %s is unknown. %s", inert_line(name), error)
             return _error(f"{error} It is not known whether the call of {name} had its effect.")
 
-    async def _find(self, name: str) -> Entry:
+    async def _find(self, name: str) -> ListedTool:
         try:
             return await self.catalogue.find(name)
         except NoResult as error:
@@ -69,7 +69,7 @@ class Calls:
             raise Refusal(f"The server did not list its tools: error {error.code}.") from None
 
     def _admit(
-        self, entry: Entry, context: Context, params: types.CallToolRequestParams
+        self, entry: ListedTool, context: Context, params: types.CallToolRequestParams
     ) -> tuple[str, Json, Json]:
         """The call's session, the arguments to judge, and those to send."""
         name = entry.tool.name

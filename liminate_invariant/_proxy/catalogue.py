@@ -19,7 +19,7 @@ _TRUSTED_FOR = 5
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedTool:
     tool: types.Tool
     schemas: str
     """Those of its input and its output, as text that can be compared."""
@@ -39,8 +39,8 @@ class Catalogue:
         self._policy = policy
         self._guard = guard
         self._reading = anyio.Lock()
-        self._now: dict[str, Entry] = {}
-        self._at_start: dict[str, Entry] = {}
+        self._now: dict[str, ListedTool] = {}
+        self._at_start: dict[str, ListedTool] = {}
         self._read_at = 0.0
         self._doubts = -1
         """`Upstream.doubts` before the list was last read. If they differ, it is read again."""
@@ -70,14 +70,14 @@ class Catalogue:
                 listed.append(entry.tool)
         return listed
 
-    async def find(self, name: str) -> Entry:
+    async def find(self, name: str) -> ListedTool:
         """Raises `Refusal` if the server has no such tool."""
         await self._refresh(time.monotonic() - _TRUSTED_FOR)
         if name not in self._now:
             raise Refusal("The server has no such tool.")
         return self._now[name]
 
-    def why_closed(self, entry: Entry) -> str | None:
+    def why_closed(self, entry: ListedTool) -> str | None:
         """Why clients may not call the tool, or None if they may."""
         name = entry.tool.name
         if not self._policy.allows(name):
@@ -86,7 +86,7 @@ class Catalogue:
             return "Its schema has changed since the proxy started, so its rule may no longer fit."
         return None
 
-    def has_changed(self, entry: Entry) -> bool:
+    def has_changed(self, entry: ListedTool) -> bool:
         first = self._at_start.get(entry.tool.name)
         return first is None or first.schemas != entry.schemas
 
@@ -112,7 +112,7 @@ class Catalogue:
                     self._guard.attach(name, entry.parameters)
             self._now = found
 
-    async def _fetch(self) -> dict[str, Entry]:
+    async def _fetch(self) -> dict[str, ListedTool]:
         await self._upstream.client()
         # Both are read before the list, so that a change during the request is not missed.
         doubts = self._upstream.doubts
@@ -122,18 +122,18 @@ class Catalogue:
         self._read_at = asked_at
         return found
 
-    def _entry(self, tool: types.Tool) -> Entry:
+    def _entry(self, tool: types.Tool) -> ListedTool:
         tool.execution = None  # This field would tell clients that the tool supports tasks.
         known = self._now.get(tool.name)
         schemas = json.dumps([tool.input_schema, tool.output_schema], sort_keys=True)
         if known and known.schemas == schemas:
             if known.tool == tool:
                 return known
-            return Entry(tool, schemas, known.input)
+            return ListedTool(tool, schemas, known.input)
         try:
-            return Entry(tool, schemas, InputSchema(tool.input_schema))
+            return ListedTool(tool, schemas, InputSchema(tool.input_schema))
         except Refusal:
-            return Entry(tool, schemas, None)
+            return ListedTool(tool, schemas, None)
 
 
 def _ruled(policy: Policy, guard: Guard) -> frozenset[str]:

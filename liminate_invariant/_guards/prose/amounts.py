@@ -4,7 +4,7 @@ from .clauses import clauses_of
 from .evidence import ToolEvidence
 from .ids import NamedId
 from .inflections import stem, stems
-from .reports import Reading, Report
+from .reports import ParsedSentence, ReportedAction
 from .tokens import Token
 
 _REFUNDING = "refund reimburse credit repay"
@@ -20,7 +20,7 @@ _MOST_AMOUNTS = 20
 _ASIDES = frozenset(("balance", "leaving", "remaining", "minus", "less", "instead", "originally"))
 
 
-def amounts_of(report: Report, *, is_an_action: bool) -> list[Token]:
+def amounts_of(report: ReportedAction, *, is_an_action: bool) -> list[Token]:
     """The amounts that the report says were charged or refunded.
 
     `is_an_action` says whether the report uses a word from some tool's `says`.
@@ -37,7 +37,7 @@ def amounts_of(report: Report, *, is_an_action: bool) -> list[Token]:
     return [report.tokens[at] for at in (first, *further[:_MOST_AMOUNTS])]
 
 
-def amount_given_apart(readings: list[Reading]) -> list[Token]:
+def amount_given_apart(readings: list[ParsedSentence]) -> list[Token]:
     """The first amount that these sentences give as a label, or as money that is on its way.
 
     After "I have issued your refund", both "Amount: $80" and "$80 will reach your card" say how
@@ -71,7 +71,7 @@ def is_refunding(word: str) -> bool:
     return word in stems(_REFUNDING)
 
 
-def pays_back(report: Report) -> bool:
+def pays_back(report: ReportedAction) -> bool:
     """Whether it tells of a refund in other words, as "I have sent $80 back to your card" does."""
     if report.verb not in stems(_MOVING) or report.nouns:
         return False
@@ -82,12 +82,12 @@ def pays_back(report: Report) -> bool:
     return is_to_the_person and rest[:1] == ["it"]
 
 
-def hands_over(report: Report) -> bool:
+def hands_over(report: ReportedAction) -> bool:
     """Whether only its verb tells how the money moved, as in "I sent a $100 certificate"."""
     return report.verb in stems(_HANDING_OVER) and not any(map(is_about_money, report.nouns))
 
 
-def _moves_money(report: Report, *, is_an_action: bool) -> bool:
+def _moves_money(report: ReportedAction, *, is_an_action: bool) -> bool:
     if any(map(is_about_money, [report.verb, *report.nouns])):
         return True
     if report.verb not in stems(_MOVING):
@@ -97,7 +97,7 @@ def _moves_money(report: Report, *, is_an_action: bool) -> bool:
     return _moves_an_amount(report)
 
 
-def _moves_an_amount(report: Report) -> bool:
+def _moves_an_amount(report: ReportedAction) -> bool:
     """Whether an amount is the verb's subject or object, as in "$80 has been sent"."""
     neighbours = report.tokens[max(report.at - 4, 0) : report.at + 3]
     return any(token.amount is not None for token in neighbours)
@@ -114,7 +114,9 @@ def _places_of_amounts(tokens: list[Token]) -> list[int]:
     return places
 
 
-def was_moved(token: Token, report: Report, ids: list[NamedId], acts: list[ToolEvidence]) -> bool:
+def was_moved(
+    token: Token, report: ReportedAction, ids: list[NamedId], acts: list[ToolEvidence]
+) -> bool:
     """Whether one of the calls in `acts` has the amount.
 
     If the report names an id that some of those calls took, only the calls with that id count.
@@ -134,7 +136,7 @@ def was_moved(token: Token, report: Report, ids: list[NamedId], acts: list[ToolE
     return any(token.amount in numbers for numbers in candidates)
 
 
-def was_seen(token: Token, report: Report, lookups: list[ToolEvidence]) -> bool:
+def was_seen(token: Token, report: ReportedAction, lookups: list[ToolEvidence]) -> bool:
     """Whether a lookup shows the amount as moved earlier.
 
     For a charge, any number will do, since a price may have been paid. A refund needs a negative

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .clauses import clauses_of
 from .evidence import CallIndex, ToolEvidence, key_of
 from .inflections import stem
-from .reports import Report, read
+from .reports import ReportedAction, read
 from .sentences import Sentence
 from .tokens import Token
 
@@ -26,7 +26,7 @@ class NamedId(NamedTuple):
         return key_of(self.written)
 
 
-def ids_of(report: Report, sentence: Sentence) -> list[NamedId]:
+def ids_of(report: ReportedAction, sentence: Sentence) -> list[NamedId]:
     """The ids in the report's clause and, if that ends in a colon, in the list that follows."""
     found = ids_in(report.tokens)
     if report.tokens[-1].word == ":":

@@ -12,7 +12,7 @@ from .admissions import Admissions
 from .evidence import CallIndex, argument_ids, is_lookup
 from .ids import NamedId, ids_of, is_an_id, unbacked
 from .inflections import stem
-from .reports import Form, Reading, Report, read
+from .reports import Form, ParsedSentence, ReportedAction, read
 from .sentences import Sentence, sentences_of
 from .tokens import Token, tokens_of
 
@@ -61,7 +61,7 @@ def findings(reply: str, calls: Iterable[Call] | CallIndex, says: Says) -> list[
 class _Judge:
     """Judges one reply. Each fault that it returns is text to follow "The reply says ..., but"."""
 
-    def __init__(self, readings: list[Reading], calls: CallIndex, says: Says) -> None:
+    def __init__(self, readings: list[ParsedSentence], calls: CallIndex, says: Says) -> None:
         self._calls = calls
         self._phrases: list[tuple[str, list[str]]] = []
         """Each phrase of `says` as its words, with its tool."""
@@ -75,7 +75,7 @@ class _Judge:
         # "Amount charged: $80" may only quote a price, unless the reply reports some work.
         self._reports_work = any(map(self._has_report_of_work, readings))
 
-    def _has_report_of_work(self, reading: Reading) -> bool:
+    def _has_report_of_work(self, reading: ParsedSentence) -> bool:
         for report in reading.reports:
             if report.form in (Form.ACTIVE, Form.PERFECT) and self._actions_of(report):
                 return True
@@ -86,7 +86,7 @@ class _Judge:
         actions = [phrase[0] for _, phrase in self._phrases if phrase]
         return Admissions([reading.sentence for reading in self._readings], actions)
 
-    def fault_of(self, reading: Reading, following: list[Reading]) -> str | None:
+    def fault_of(self, reading: ParsedSentence, following: list[ParsedSentence]) -> str | None:
         details = [reading, *takewhile(lambda later: not later.reports, following)]
         for report in reading.reports:
             # What follows a sentence can only be about its last report.
@@ -109,7 +109,7 @@ class _Judge:
         return _how_it_ended(latest)
 
     def _fault_of_report(
-        self, report: Report, sentence: Sentence, details: list[Reading]
+        self, report: ReportedAction, sentence: Sentence, details: list[ParsedSentence]
     ) -> str | None:
         """`details` are the sentences that may give the amount, if the report itself has none."""
         if report.form is Form.LABEL and not self._reports_work:
@@ -132,7 +132,7 @@ class _Judge:
                     return fault
         return self._fault_of_amounts(moved, report, ids, actions)
 
-    def _is_true_without_success(self, report: Report, tools: list[str]) -> bool:
+    def _is_true_without_success(self, report: ReportedAction, tools: list[str]) -> bool:
         """Whether it tells of a step that the call did reach, in a reply that tells the rest."""
         latest = self._calls.latest(tools)
         if latest is None:
@@ -146,7 +146,7 @@ class _Judge:
             return False
         return self._admissions.cover(latest)
 
-    def _needs_a_call(self, report: Report, tools: list[str]) -> bool:
+    def _needs_a_call(self, report: ReportedAction, tools: list[str]) -> bool:
         if report.form is Form.LABEL:
             return False
         if not report.is_history:
@@ -157,7 +157,7 @@ class _Judge:
             return False
         return not self._admissions.cover(latest)
 
-    def _actions_of(self, report: Report) -> dict[str, list[str]]:
+    def _actions_of(self, report: ReportedAction) -> dict[str, list[str]]:
         """By the stem of each word that names an action, the tools that share it.
 
         A noun goes first: "your refund has been sent" is not about a tool that sends mail.
@@ -185,7 +185,7 @@ class _Judge:
         return actions
 
     def _fault_of_action(
-        self, report: Report, tools: list[str], ids: list[NamedId], *, has_an_amount: bool
+        self, report: ReportedAction, tools: list[str], ids: list[NamedId], *, has_an_amount: bool
     ) -> str | None:
         latest = self._calls.latest(tools)
         backing = self._calls.evidence(tools)
@@ -213,7 +213,9 @@ class _Judge:
             return None
         return _how_it_ended(latest)
 
-    def _was_seen(self, report: Report, word: str, tools: list[str], ids: list[NamedId]) -> bool:
+    def _was_seen(
+        self, report: ReportedAction, word: str, tools: list[str], ids: list[NamedId]
+    ) -> bool:
         """Whether the result of any tool, such as a lookup, shows the action as done."""
         if report.is_own:
             return False
@@ -238,7 +240,11 @@ class _Judge:
         return True
 
     def _fault_of_amounts(
-        self, moved: list[Token], report: Report, ids: list[NamedId], actions: dict[str, list[str]]
+        self,
+        moved: list[Token],
+        report: ReportedAction,
+        ids: list[NamedId],
+        actions: dict[str, list[str]],
     ) -> str | None:
         if not moved:
             return None
@@ -253,7 +259,7 @@ class _Judge:
             return None
         return f"no successful call shows that {_listed(missing)} was charged or refunded"
 
-    def _payers(self, report: Report, actions: dict[str, list[str]]) -> list[str]:
+    def _payers(self, report: ReportedAction, actions: dict[str, list[str]]) -> list[str]:
         """The tools whose calls may hold the report's amounts. A bag's fee is no refund."""
         words = [word for word in actions if amounts.is_about_money(word)]
         if amounts.pays_back(report) or amounts.hands_over(report):

@@ -78,7 +78,7 @@ class Form(Enum):
 
 
 @dataclass(slots=True)
-class Report:
+class ReportedAction:
     """One finished action."""
 
     tokens: list[Token]
@@ -127,9 +127,9 @@ class Report:
 
 
 @dataclass(slots=True)
-class Reading:
+class ParsedSentence:
     sentence: Sentence
-    reports: list[Report]
+    reports: list[ReportedAction]
     says_done: bool
     """Whether it says that the work is done without naming that work, as "All set" does."""
     is_negative: bool
@@ -138,9 +138,9 @@ class Reading:
     """Whether it has a word such as "pending" or "approval"."""
 
 
-def read(sentence: Sentence) -> Reading:
-    reading = Reading(sentence, [], says_done=False, is_negative=False)
-    before: Report | None = None
+def read(sentence: Sentence) -> ParsedSentence:
+    reading = ParsedSentence(sentence, [], says_done=False, is_negative=False)
+    before: ReportedAction | None = None
     is_hedged = False
     for clause in clauses_of(sentence.text):
         words = [token.word for token in clause.tokens]
@@ -168,11 +168,11 @@ def _says_done(words: list[str]) -> bool:
 
 
 def _reports_in(
-    clause: Clause, words: list[str], before: Report | None, sentence: Sentence
-) -> list[Report]:
+    clause: Clause, words: list[str], before: ReportedAction | None, sentence: Sentence
+) -> list[ReportedAction]:
     if not _PENDING.isdisjoint(words) and _is_only_requested(words):
         return []
-    found: list[Report] = []
+    found: list[ReportedAction] = []
     is_hedged = False
     for at, word in enumerate(words):
         if word in (",", ":", ")"):
@@ -197,7 +197,7 @@ def _is_hedge(words: list[str], at: int) -> bool:
     return words[at] in _HEDGES
 
 
-def _follows_a_courtesy(words: list[str], report: Report) -> bool:
+def _follows_a_courtesy(words: list[str], report: ReportedAction) -> bool:
     return report.form is Form.ACTIVE and words[0] == "sorry"
 
 
@@ -222,14 +222,14 @@ def _was_managed(words: list[str], at: int) -> bool:
 
 
 def _report_at(
-    clause: Clause, words: list[str], at: int, before: Report | None, sentence: Sentence
-) -> Report | None:
+    clause: Clause, words: list[str], at: int, before: ReportedAction | None, sentence: Sentence
+) -> ReportedAction | None:
     tokens = clause.tokens
     if _was_managed(words, at):
         is_ours = not {"i", "we"}.isdisjoint(words[max(at - _REACH, 0) : at])
         if not is_ours:
             return None
-        return Report(tokens, at, Form.ACTIVE, is_own=True)
+        return ReportedAction(tokens, at, Form.ACTIVE, is_own=True)
     start = at
     while start and at - start < _REACH and _is_adverb(words[start - 1]):
         start -= 1
@@ -249,7 +249,7 @@ def _report_at(
     # "We charged $80" may be what the business did long ago, unlike "we have charged $80".
     is_the_business = _word_at(words, start - 1) == "we"
     is_own = is_fresh or (form is Form.ACTIVE and not is_the_business)
-    return Report(tokens, at, form, is_own=is_own)
+    return ReportedAction(tokens, at, form, is_own=is_own)
 
 
 def _is_a_status(words: list[str], start: int, at: int) -> bool:
@@ -265,12 +265,12 @@ def _is_light(word: str) -> bool:
     return word in _OUTCOMES or stem(word) in stems(_LIGHT)
 
 
-def _continued(before: Report, tokens: list[Token], at: int) -> Report:
+def _continued(before: ReportedAction, tokens: list[Token], at: int) -> ReportedAction:
     """The report of a verb that shares its subject, as in "A1 was upgraded and then cancelled"."""
     subject = []
     if before.form is not Form.ACTIVE:
         subject = before.tokens[: min(before.at, 4 * _REACH)]
-    return Report([*subject, *tokens], len(subject) + at, before.form, before.is_own)
+    return ReportedAction([*subject, *tokens], len(subject) + at, before.form, before.is_own)
 
 
 def _is_adverb(word: str) -> bool:
@@ -368,7 +368,7 @@ def _gives_a_reference(tokens: list[Token], at: int) -> bool:
     return rest[1].isupper() and not rest[1][0].isdigit()
 
 
-def _add_details(report: Report) -> None:
+def _add_details(report: ReportedAction) -> None:
     words = [token.word for token in report.tokens]
     verb = words[report.at]
     rest = words[report.at + 1 :]
@@ -389,7 +389,7 @@ def _add_details(report: Report) -> None:
     report.nouns = _heads(phrases)
 
 
-def _is_history(report: Report, words: list[str], rest: list[str]) -> bool:
+def _is_history(report: ReportedAction, words: list[str], rest: list[str]) -> bool:
     first = _word_at(rest, 0)
     second = _word_at(rest, 1)
     if first in _DESCRIBING and second != "full" and report.verb in stems(_CREATING):
