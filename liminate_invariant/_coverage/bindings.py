@@ -23,6 +23,7 @@ from .._contract import (
     literals_of,
     text_of,
 )
+from .._guards.rules import UNJUDGED_STATUSES
 from .._models.values import normalize_key
 from .._support.numbers import exact
 from .evidence import Obligations, Treatment
@@ -30,7 +31,6 @@ from .fields import COMPUTED, HOLDS, UNAPPROVED, computed_field, truth_field
 from .positions import Position, bound_position, count_position, member_position, nearest_beyond
 
 _MAX_TRIES = 64
-_UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
 
 FieldInvariant = Bound | Membership | Cardinality
 
@@ -81,7 +81,7 @@ class Binding(ABC):
     def _holds(self, claim: int, judged: JudgedValues) -> bool | None:
         """None if the claim cannot be judged on these values."""
         verdict = self._rules.judge(judged.values, [claim], judged.extras)[0]
-        if verdict.status in _UNJUDGED:
+        if verdict.status in UNJUDGED_STATUSES:
             return None
         return verdict.passed
 

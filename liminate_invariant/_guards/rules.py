@@ -329,7 +329,7 @@ class ToolRule:
                 continue
             verdict = failed.get(index)
             if verdict:
-                judged = verdict.status not in _UNJUDGED
+                judged = verdict.status not in UNJUDGED_STATUSES
                 found.append(Breach(rule=claim.name, message=verdict.message, judged=judged))
             elif trusted is not None:
                 for name in claim.inputs:
@@ -415,7 +415,7 @@ _POSING = (
     "{} was given as an argument, but may be meant as a fact, and the facts lack it. "
     "If it is the model's to choose, make it a named parameter of the facts function."
 )
-_UNJUDGED = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
+UNJUDGED_STATUSES = ("MISSING_VALUE", "INVALID_VALUE", "ENGINE_ERROR")
 
 
 @lru_cache(2)
