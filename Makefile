@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# One worker a core. A file stays on one worker, so that its server or browser starts once.
-PYTEST := $(BIN)/python -m pytest -q -ra -n auto --dist loadfile
+# A file stays on one worker, so that its server or browser starts once. `tests/conftest.py` says how
+# many workers there are, and which files they start with.
+PYTEST := $(BIN)/python -m pytest -q -ra -n auto --dist loadfile --no-loadscope-reorder
 # Folders whose tests import a framework, or start a server or a process for nearly every test.
 SLOW_FOLDERS := adapters bounds pytest_plugin resolver_frontends stores temporal
 

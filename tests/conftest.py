@@ -25,6 +25,10 @@ os.environ.update(
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
+# Imports and most tests make many objects and little garbage. At its default threshold, the garbage
+# collector takes a third of the time in which the tests are collected.
+gc.set_threshold(50_000)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -33,6 +37,30 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+# These hold the longest files. If one of them started last, its worker would end alone.
+FIRST = (
+    "tests/bounds/",
+    "tests/hooks/",
+    "tests/probes/",
+    "tests/runners/",
+    "tests/soundness/",
+    "tests/temporal/",
+    "tests/test_demo.py",
+    "tests/test_docs.py",
+)
+
+
+@pytest.hookimpl(optionalhook=True, wrapper=True)
+def pytest_xdist_auto_num_workers():
+    cores = yield
+    # Many tests wait for a server or a timeout, and the extra worker uses their core meanwhile.
+    return cores + 1
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(FIRST))
 
 
 def pytest_collection_finish():

@@ -15,7 +15,7 @@ def postgres():
 
     with contextlib.ExitStack() as stack:
         try:
-            server = stack.enter_context(postgres.running())
+            server = stack.enter_context(postgres.running(durable=False))
         except install.Unavailable as why:
             (pytest.fail if os.environ.get("REQUIRE_POSTGRES") else pytest.skip)(str(why))
         yield server

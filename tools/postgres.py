@@ -18,7 +18,8 @@ _USER = "nobody" if os.geteuid() == 0 else None
 
 
 class Server:
-    def __init__(self, programs: Path, folder: Path) -> None:
+    def __init__(self, programs: Path, folder: Path, *, durable: bool) -> None:
+        self._durable = durable
         self._programs, self._folder = programs, folder
         self._numbers = itertools.count()
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -42,6 +43,8 @@ class Server:
 
     def start(self) -> None:
         settings = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories="
+        if not self._durable:
+            settings += " -c fsync=off"
         self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", settings)
 
     def stop(self) -> None:
@@ -56,12 +59,13 @@ class Server:
 
 
 @contextmanager
-def running() -> Iterator[Server]:
+def running(*, durable: bool = True) -> Iterator[Server]:
+    """A server that is not durable keeps its commits if it crashes, but not if the machine does."""
     with tempfile.TemporaryDirectory(prefix="postgres-") as name:
         folder = Path(name)
         if _USER:
             shutil.chown(folder, _USER)
-        server = Server(_programs(folder), folder)
+        server = Server(_programs(folder), folder, durable=durable)
         server.start()
         try:
             yield server

@@ -1,4 +1,5 @@
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -7,6 +8,7 @@ import pytest
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"  # So that clients pool their connections.
+    disable_nagle_algorithm = True  # Otherwise each body waits until its headers are acknowledged.
 
     def do_POST(self):
         self.server.requests.append(
@@ -77,7 +79,11 @@ class Endpoint(ThreadingHTTPServer):
 
 
 @pytest.fixture
-def endpoint():
+def endpoint(monkeypatch):
+    # The endpoint speaks plain HTTP, and each client would spend most of its test on loading the
+    # machine's certificates. This folder has none.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", os.path.dirname(__file__))
     with Endpoint() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

@@ -83,6 +83,8 @@ ENDINGS = {
 }
 
 
+# The tests below run each of these agents on trio too.
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
 @pytest.mark.parametrize("ending", ENDINGS)
 async def test_a_bad_ending_is_fed_back_and_counted(agent, endpoint, ending):
     reply, reason = ENDINGS[ending]

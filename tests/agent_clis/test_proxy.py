@@ -10,7 +10,8 @@ from tests.proxy.rig import Rig
 @pytest.mark.parametrize("tool", ["claude"])
 def test_claude_code_reads_the_reason_and_sees_only_allowed_tools(cli, model, tool):
     with Rig(cli.folder) as rig:
-        program, *arguments = rig.proxy("--session", "s", "--", *rig.desk())
+        desk = rig.desk(forked=False)
+        program, *arguments = rig.proxy("--session", "s", "--", *desk, forked=False)
         servers = {"mcpServers": {"desk": {"command": program, "args": arguments}}}
         config = cli.file("servers.json", json.dumps(servers))
         model.script(

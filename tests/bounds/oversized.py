@@ -3,6 +3,7 @@
 Each runs in a process of its own and gives one line of JSON: what was said, and the cost.
 """
 
+import gc
 import json
 import os
 import resource
@@ -315,5 +316,8 @@ def capped(name):
 
 
 if __name__ == "__main__":
+    # A first run loads most of the package, which each case would otherwise do again.
+    run(CAP, {"x": 9})
+    gc.freeze()
     for name in sys.argv[1:] or CASES:
         print(json.dumps(capped(name)), flush=True)

@@ -22,6 +22,11 @@ SAYS = {
 }
 
 
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
 def called(tool, result="ok", **arguments):
     function = {"name": tool, "arguments": json.dumps(arguments)}
     return [

@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from alembic import command, config
 
 import liminate_invariant as invariant
 from tests.chat.refunds import ONE_REFUND, Desk
+from tests.forks.python import with_package
 
 pytestmark = pytest.mark.anyio
 
@@ -28,7 +28,7 @@ def anyio_backend():
 
 @pytest.mark.slow
 async def test_the_turn_after_a_kill_waits_for_the_lease_and_has_the_call(location, store, sql):
-    dying = [sys.executable, "-m", "tests.chat.dying_chat", location]
+    dying = [*with_package(), "-m", "tests.chat.dying_chat", location]
     assert subprocess.run(dying, cwd=ROOT, timeout=90).returncode == -9
     [(lease_until,)] = sql("SELECT lease_until FROM invariant_runs")
     tasks = []

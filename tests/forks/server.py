@@ -1,4 +1,4 @@
-"""`server.py MODULE SOCKET` loads a module once, and runs each client's command in a fork."""
+"""`server.py MODULES SOCKET` loads modules once, and runs each client's command in a fork."""
 
 import atexit
 import contextlib
@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import threading
+import types
 
 import routing
 
@@ -47,6 +48,13 @@ def load_judge():
     # A fork runs it again, as `__main__`.
     del sys.modules[routing.JUDGE]
     subprocess.Popen.__init__ = routing.start_through(os.getcwd())
+
+
+def load_modules(names):
+    tests = os.path.dirname(routing.HERE)
+    sys.path.append(os.path.dirname(tests))
+    for name in names:
+        importlib.import_module(name)
 
 
 def wait_for_client(listener):
@@ -89,7 +97,7 @@ def other_settings(env):
 
 
 def hides_a_loaded_module(folder):
-    if not os.path.isdir(folder):
+    if folder in sys.path or not os.path.isdir(folder):
         return False
     names = {name.partition(".")[0] for name in os.listdir(folder)}
     names.discard("sitecustomize")
@@ -105,8 +113,10 @@ def become(command, env):
         first, arguments = [os.path.dirname(sys.executable)], command[1:]
     elif command[1] == "-Pm":
         first, arguments = [], command[3:]
-    else:
+    elif command[1] in ("-m", "-c"):
         first, arguments = [os.getcwd()], command[3:]
+    else:
+        first, arguments = [os.path.dirname(os.path.abspath(command[1]))], command[2:]
     is_hidden = any(map(hides_a_loaded_module, first + searched))
     if is_hidden or other_settings(env) != other_settings(os.environ):
         os.execvpe(command[0], command, env)
@@ -125,11 +135,24 @@ def become(command, env):
         sys.audit("import", "_pytest", None, sys.path, sys.meta_path, sys.path_hooks)
 
 
-def run(module):
+def run_as_main(command):
+    if command[0] == "pytest":
+        runpy.run_module("pytest", run_name="__main__", alter_sys=True)
+    elif command[1] in ("-m", "-Pm"):
+        runpy.run_module(command[2], run_name="__main__", alter_sys=True)
+    elif command[1] == "-c":
+        sys.argv[0] = "-c"
+        sys.modules["__main__"] = types.ModuleType("__main__")
+        exec(command[2], vars(sys.modules["__main__"]))
+    else:
+        runpy.run_path(command[1], run_name="__main__")
+
+
+def run(command):
     """End as Python does, but without taking each module apart, which is slow in a fork."""
     status = 0
     try:
-        runpy.run_module(module, run_name="__main__", alter_sys=True)
+        run_as_main(command)
     except SystemExit as ending:
         status = ending.code
     if not isinstance(status, int) or threading.active_count() > 1:
@@ -147,8 +170,10 @@ def main():
     wait_for_client(listener)
     if module == routing.PYTEST:
         load_pytest()
-    else:
+    elif module == routing.JUDGE:
         load_judge()
+    else:
+        load_modules(module.split(","))
     # A fork would otherwise search these objects for garbage, and so copy their memory.
     gc.collect()
     gc.freeze()
@@ -169,7 +194,7 @@ def main():
         os.close(stream)
     os.chdir(folder)
     become(command, env)
-    run(module)
+    run(command)
 
 
 main()

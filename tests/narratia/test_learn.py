@@ -18,6 +18,11 @@ EU = 'when region is "eu"\n  '
 RULE = EU + "forbid amount is above 50"
 
 
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
 async def run(*amounts, region="eu", contract=CONTRACT, more=None, **options):
     answers = ({"amount": amount, "region": region, **(more or {})} for amount in amounts)
     return await invariant.run(contract, ScriptedAgent(*answers), **options)

@@ -16,9 +16,17 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 import liminate_invariant as invariant
+from tests.forks.python import PACKAGE, forked_python
 
 DESK = str(Path(__file__).with_name("desk.py"))
-PROXY = [sys.executable, "-m", "liminate_invariant", "proxy"]
+PROXY = ["-m", "liminate_invariant", "proxy"]
+LOADED = (
+    PACKAGE,
+    "liminate_invariant._cli.commands.proxy",
+    "liminate_invariant._proxy.http",
+    "liminate_invariant._proxy.serving",
+    "uvicorn",
+)
 PATIENCE = 120
 POLICY = """
 allow = ["test_*"]
@@ -48,6 +56,13 @@ rules = "require weight of parcel is not above 20"
 """
 
 
+def python(forked=True):
+    """A process that a test sends a signal to, and then waits for, must not be forked."""
+    if forked:
+        return forked_python(*LOADED)
+    return [sys.executable]
+
+
 class Rig(ExitStack):
     """A folder with a policy, a store and the server's record. Leaving it ends its processes."""
 
@@ -61,11 +76,11 @@ class Rig(ExitStack):
         (folder / "policy.toml").write_text(policy)
         (folder / "record.jsonl").touch()
 
-    def desk(self, *flags):
-        return [sys.executable, DESK, str(self.folder / "record.jsonl"), *flags]
+    def desk(self, *flags, forked=True):
+        return [*python(forked), DESK, str(self.folder / "record.jsonl"), *flags]
 
-    def proxy(self, *flags):
-        return [*PROXY, "policy.toml", "--store", str(self.store), *flags]
+    def proxy(self, *flags, forked=True):
+        return [*python(forked), *PROXY, "policy.toml", "--store", str(self.store), *flags]
 
     def listening(self, command):
         """Start a process that serves HTTP, and give it with its URL."""

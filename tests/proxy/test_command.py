@@ -11,7 +11,7 @@ import sys
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from tests.proxy.rig import PATIENCE, PROXY, blocked, call, over_http, until
+from tests.proxy.rig import PATIENCE, PROXY, blocked, call, over_http, python, until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
@@ -77,7 +77,8 @@ async def test_totals_outlive_the_proxy_and_the_name_of_its_policy(rig):
     command = rig.proxy("--session", "s", "--", *rig.desk())
     async with rig.over_stdio(command) as client:
         assert await call(client, "pay", amount=60) == "paid"
-    command[len(PROXY)] = str((rig.folder / "policy.toml").rename(rig.folder / "moved.toml"))
+    moved = (rig.folder / "policy.toml").rename(rig.folder / "moved.toml")
+    command[command.index("policy.toml")] = str(moved)
     async with rig.over_stdio(command) as client:
         assert "after 60 so far" in await call(client, "pay", amount=60)
 
@@ -85,7 +86,7 @@ async def test_totals_outlive_the_proxy_and_the_name_of_its_policy(rig):
 async def test_a_policy_without_limits_has_a_default_store_which_is_named(rig):
     (rig.folder / "policy.toml").write_text('allow = ["pay"]')
     for policy in "policy.toml", str(rig.folder / "policy.toml"):
-        async with rig.over_stdio([*PROXY, policy, "--", *rig.desk()]) as client:
+        async with rig.over_stdio([*python(), *PROXY, policy, "--", *rig.desk()]) as client:
             assert await call(client, "pay", amount=60) == "paid"
     [store] = rig.folder.rglob("policy-*.db")
     assert rig.logs().count(f"Calls are kept in {store}\n") == 2
@@ -149,7 +150,7 @@ def test_a_servers_last_words_are_passed_on_without_its_credentials(rig, padding
 
 
 async def test_a_urls_credentials_are_not_kept_and_a_clients_are_not_passed_on(rig):
-    server, url = rig.listening(rig.desk("--http", "0"))
+    server, url = rig.listening(rig.desk("--http", "0", forked=False))
     rig.env["FOR_DESK"] = SECRET + "-header"
     flags = ["--session", "s", "--http", "0", "--header", "X-Desk=FOR_DESK"]
     flags += ["--url", url.replace("//", f"//ann:{SECRET}@")]
@@ -187,7 +188,8 @@ async def test_a_server_that_dies_between_calls_is_started_again(rig):
 
 
 async def test_a_signal_ends_it_quietly_in_the_middle_of_a_call(rig):
-    proxy, url = rig.listening(rig.proxy("--session", "s", "--http", "0", "--", *rig.desk()))
+    command = rig.proxy("--session", "s", "--http", "0", "--", *rig.desk(), forked=False)
+    proxy, url = rig.listening(command)
 
     async def stop(*report):
         proxy.terminate()
@@ -203,7 +205,7 @@ async def test_a_signal_ends_it_quietly_in_the_middle_of_a_call(rig):
 @pytest.mark.parametrize(("stop", "status"), [(None, 0), (signal.SIGTERM, 143)])
 def test_it_ends_quietly_and_writes_nothing_of_its_own_to_standard_output(rig, stop, status):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    command = rig.proxy("--session", "s", "--", *rig.desk())
+    command = rig.proxy("--session", "s", "--", *rig.desk(), forked=False)
     with subprocess.Popen(command, cwd=rig.folder, env=rig.env, text=True, **pipes) as process:
         rig.callback(process.kill)
         assert process.stderr.readline().startswith("Calls are kept in ")

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from liminate_coverage import resolve
+from tests.forks.python import forked_python
 
 ROOT = Path(__file__).parent.parent.parent
 DEFINITION = ROOT / "coverage" / ".actor"
@@ -27,8 +28,11 @@ class Run:
         outside = ("APIFY_", "ACTOR_", "CRAWLEE_")
         env = {name: value for name, value in os.environ.items() if not name.startswith(outside)}
         env.update(APIFY_LOCAL_STORAGE_DIR=str(folder / "storage"), DO_NOT_TRACK="1")
+        python = [sys.executable]
+        if args is ACTOR:
+            python = forked_python("apify", "liminate_coverage")
         done = subprocess.run(
-            [sys.executable, *args], cwd=folder, env=env, capture_output=True, timeout=120
+            [*python, *args], cwd=folder, env=env, capture_output=True, timeout=120
         )
         self.status, self.log = done.returncode, (done.stdout + done.stderr).decode()
         items = folder.glob("storage/datasets/default/0*.json")

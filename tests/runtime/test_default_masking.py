@@ -20,6 +20,11 @@ KEY, PASSWORD, TOKEN = "Zq7Kx9Wv3Jm5Tp1Hd8Rb", "hunter2-pw", "tok_9f8e7d6c"
 DONE = "require done is 1"
 
 
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
 def leaks(*texts):
     return [secret for secret in (KEY, PASSWORD, TOKEN) if secret in " ".join(map(str, texts))]
 

@@ -1,6 +1,7 @@
 """Seeded cases: a contract, and values that lie at its boundaries, disguised or damaged."""
 
 import copy
+import functools
 import random
 import unicodedata
 from contextlib import suppress
@@ -331,6 +332,8 @@ def can_fail(seed):
     return False
 
 
+# Several tests go through the same seeds.
+@functools.lru_cache(2_000)
 def case(seed):
     """One case: a contract, its values from each source, and what must come of them."""
     writer, claims = written(seed)

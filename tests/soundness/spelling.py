@@ -1,5 +1,6 @@
 """Which texts an author takes to be the same, or nearly so. It imports nothing of the product."""
 
+import functools
 import re
 import unicodedata
 
@@ -7,12 +8,14 @@ DASHES = str.maketrans("‐‒–—−‘’“”", "-----''\"\"")
 GAP = r"[\s_-]+"
 
 
+@functools.lru_cache(10_000)
 def ordinary(text):
     """One spelling for all the ordinary variants of a text, with its outer whitespace kept."""
     composed = unicodedata.normalize("NFC", text)
     return "".join(" " if unicodedata.category(c) == "Zs" else c for c in composed)
 
 
+@functools.lru_cache(10_000)
 def folded(text):
     return visible(unicodedata.normalize("NFKC", text).casefold().translate(DASHES))
 
@@ -33,6 +36,7 @@ def has_loosely(whole, part):
     return bool(re.search(GAP.join(map(re.escape, words)), folded(whole)))
 
 
+@functools.lru_cache(10_000)
 def loosely(text, digits_count=True):
     """Equal for a text and its near misses."""
     text = folded(text).strip().rstrip(".")

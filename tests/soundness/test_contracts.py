@@ -19,11 +19,6 @@ def test_no_false_pass_and_no_wrong_refusal():
     assert sum(count for outcome, count in counts.items() if outcome.startswith("open")) < 50
 
 
-def test_each_rule_of_the_language_decides_some_case():
-    decided = {rule for seed in range(6_000) for rule in case(seed).expected.decided_by}
-    assert len(decided) == 36, sorted(decided)
-
-
 def in_floats(drawn):
     """Judges as a product would that rounds the answer's numbers."""
     written = json.dumps(drawn.answer, default=str)
@@ -39,3 +34,8 @@ def test_the_oracle_catches_a_judge_that_rounds():
     quick = [seed for seed in range(2_000) if case(seed).way == CHECK]
     counts, _ = trial(quick, in_floats)
     assert counts["FALSE PASS"] and counts["WRONG REFUSAL"]
+
+
+def test_each_rule_of_the_language_decides_some_case():
+    decided = {rule for seed in range(6_000) for rule in case(seed).expected.decided_by}
+    assert len(decided) == 36, sorted(decided)

@@ -1,7 +1,6 @@
 """A stored cap holds through idleness, pruning, resumes, changes to its limit and other workers."""
 
 import subprocess
-import sys
 import threading
 import time
 import uuid
@@ -12,6 +11,7 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_invariant import EffectBlocked, Guard, Limit
+from tests.forks.python import with_package
 from tests.stores.shop import HONEST, guarded, pays, runs
 
 DAY = 86_400
@@ -56,7 +56,7 @@ invariant.run_sync("require x is 1", agent, guard=guard, store=store, max_cycles
 
 @pytest.mark.slow
 def test_two_processes_with_only_a_runs_store_share_a_cap_over_all_sessions(location, request):
-    command = [sys.executable, "-c", PAYER, location]
+    command = [*with_package(), "-c", PAYER, location]
     options = {"stdout": subprocess.PIPE, "text": True, "cwd": request.config.rootpath}
     with subprocess.Popen(command, **options) as one, subprocess.Popen(command, **options) as other:
         assert sorted([one.stdout.read(), other.stdout.read()]) == ["False\n", "True\n"]
@@ -202,7 +202,7 @@ def ship_while_another_process_cancels(location, status, store):
     guard = Guard(store=store)
     facts = lambda order: {"status": status.read_text()}  # noqa: E731
     ship = guard.tool('require status is "pending"', facts=facts, name="ship")(lambda order: None)
-    command = [sys.executable, "-c", CANCELLER, location, status]
+    command = [*with_package(), "-c", CANCELLER, location, status]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, **pipes) as other, guard.session("other"):
         assert other.stdout.readline()

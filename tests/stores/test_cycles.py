@@ -1,7 +1,6 @@
 """An unfinished run's earlier cycles are written once, and every reader gets all of them."""
 
 import subprocess
-import sys
 import threading
 
 import anyio
@@ -11,6 +10,7 @@ import sqlalchemy as sa
 import liminate_invariant as invariant
 from liminate_invariant._storage.workflow import FIRST_STEP, Workflow, WorkflowRunStore, Writer
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
+from tests.forks.python import with_package
 
 pytestmark = [pytest.mark.anyio, pytest.mark.parametrize("anyio_backend", ["asyncio"])]
 CAP = "forbid amount is above 100"
@@ -149,7 +149,7 @@ invariant.run_sync(sys.argv[2], agent, store=store, run_id="r", max_cycles=9)
 
 @pytest.mark.slow
 async def test_no_cycle_is_lost_to_a_kill(location, store, sql):
-    assert subprocess.run([sys.executable, "-c", KILLED, location, CAP]).returncode == -9
+    assert subprocess.run([*with_package(), "-c", KILLED, location, CAP]).returncode == -9
     assert sql("SELECT count(*) FROM invariant_cycles") == [(4,)]
     sql("UPDATE invariant_runs SET lease_until = 0")
     seen = []

@@ -2,7 +2,6 @@
 
 import copy
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import anyio
@@ -10,6 +9,7 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_invariant import EffectBlocked, Guard
+from tests.forks.python import with_package
 from tests.stores.shop import guarded, runs
 
 SECRET = "hunter2-hunter2"
@@ -133,7 +133,7 @@ def log_in_elsewhere(location, folder, options):
         "import sys, liminate_invariant as i; from tests.stores.test_history import *; "
         f"log_in(i.Store(sys.argv[1]), {options})"
     )
-    subprocess.run([sys.executable, "-c", code, location], check=True, cwd=folder)
+    subprocess.run([*with_package(), "-c", code, location], check=True, cwd=folder)
 
 
 @pytest.mark.parametrize("options", [{}, {"mask": [SECRET]}])

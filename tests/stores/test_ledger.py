@@ -16,6 +16,7 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_invariant import EffectBlocked, Guard, Limit
+from tests.forks.python import with_package
 from tests.stores import shop
 from tests.stores.shop import HONEST, guarded, pays, runs, tracked
 from tools.postgres import PASSWORD
@@ -27,7 +28,7 @@ one_loop = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 @pytest.fixture
 def killed(location, sql):
     def kill(kind, when):
-        done = subprocess.run([sys.executable, shop.__file__, location, kind, when])
+        done = subprocess.run([*with_package(), shop.__file__, location, kind, when])
         assert done.returncode == -9
         sql("UPDATE invariant_runs SET lease_until = 1")
 
@@ -392,8 +393,13 @@ def test_a_session_without_calls_is_known_to_every_guard_on_the_store(open_store
 
 
 def test_a_session_is_known_after_its_process_has_ended(location, store):
-    code = "import sys, liminate_invariant as i\nwith i.Guard(store=i.Store(sys.argv[1])).session('s'): pass"  # noqa: E501
-    subprocess.run([sys.executable, "-c", code, location], check=True)
+    code = """
+import sys, liminate_invariant as invariant
+guard = invariant.Guard(store=invariant.Store(sys.argv[1]))
+with guard.session("s"):
+    pass
+"""
+    subprocess.run([*with_package(), "-c", code, location], check=True)
     assert Guard(store=store).has_session("s")
 
 
@@ -424,4 +430,4 @@ if not os.fork():
     os._exit(0)
 sys.exit(bool(os.wait()[1]))
 """
-    subprocess.run([sys.executable, "-c", code, location], check=True, timeout=60)
+    subprocess.run([*with_package(), "-c", code, location], check=True, timeout=60)

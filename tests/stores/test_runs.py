@@ -1,7 +1,6 @@
 """Saving, finding, resuming and pruning runs."""
 
 import subprocess
-import sys
 from datetime import timedelta
 
 import anyio
@@ -9,6 +8,7 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_invariant.testing import ScriptedAgent, ScriptedProbe
+from tests.forks.python import with_package
 
 pytestmark = pytest.mark.anyio
 CAP = "forbid amount is above 100"
@@ -115,7 +115,7 @@ invariant.run_sync(sys.argv[2], agent, store=invariant.Store(sys.argv[1], lease=
 @pytest.mark.slow
 @one_loop
 async def test_one_of_many_takes_over_from_a_killed_worker(location, store, open_store):
-    assert subprocess.run([sys.executable, "-c", KILLED, location, CAP]).returncode == -9
+    assert subprocess.run([*with_package(), "-c", KILLED, location, CAP]).returncode == -9
     with anyio.fail_after(30):
         while not ids(store.runs(status="interrupted")):
             await anyio.sleep(0.1)

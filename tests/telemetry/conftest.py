@@ -13,7 +13,16 @@ import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from tests.forks.python import PACKAGE, forked_python
+
 SCENARIOS = Path(__file__).with_name("scenarios.py")
+LOADED = (
+    PACKAGE,
+    "opentelemetry.exporter.otlp.proto.http.metric_exporter",
+    "opentelemetry.exporter.otlp.proto.http.trace_exporter",
+    "structlog",
+    "trio",
+)
 
 
 def plain(attributes):
@@ -88,6 +97,10 @@ def receiver(received):
 @pytest.fixture(scope="session")
 def play():
     def play(scenario, backend="asyncio", providers="traces,metrics", **env):
+        # Without providers, a scenario is about what happens before the SDK is imported.
+        python = [sys.executable]
+        if "traces" in providers or "metrics" in providers:
+            python = forked_python(*LOADED)
         received = Received()
         own = {k: v for k, v in os.environ.items() if not k.startswith("OTEL_")}
         with receiver(received) as server:
@@ -96,7 +109,7 @@ def play():
             endpoint = f"http://127.0.0.1:{server.server_port}"
             try:
                 done = subprocess.run(
-                    [sys.executable, SCENARIOS, scenario, backend, providers],
+                    [*python, SCENARIOS, scenario, backend, providers],
                     env={**own, **env, "OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "no_proxy": "*"},
                     capture_output=True,
                     text=True,

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import subprocess
-import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import pytest
 import liminate_invariant as invariant
 from liminate_invariant import temporal
 from tests.cases.refunds import CONTRACT, noted, shop
+from tests.forks.python import with_temporal
 
 pytestmark = pytest.mark.anyio
 
@@ -31,14 +31,8 @@ def begin(client, queue):
 def kill_a_worker(address, queue):
     async def kill(location=""):
         Path("die-after").touch()
-        command = [
-            sys.executable,
-            "-m",
-            "tests.temporal.refunding_worker",
-            address,
-            queue,
-            location,
-        ]
+        worker = [*with_temporal(), "-m", "tests.temporal.refunding_worker"]
+        command = [*worker, address, queue, location]
         env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=env) as doomed:
             assert await asyncio.to_thread(doomed.wait, 90) == -9

@@ -2,7 +2,6 @@
 
 import asyncio
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from liminate_invariant import temporal
 from liminate_invariant._storage.workflow import Workflow, WorkflowRunStore, Writer
 from liminate_invariant.temporal import _limits
 from liminate_invariant.testing import ScriptedAgent
+from tests.forks.python import with_temporal
 from tests.stores import shop
 
 pytestmark = pytest.mark.anyio
@@ -29,7 +29,7 @@ async def test_a_killed_workers_retry_cannot_pass_a_cap(
         await temporal.start(client, shop.HONEST, "agent", "guard", guard="shop", **options),
         await temporal.start(client, "require paid is 100", "agent", coverage="shop", **options),
     ]
-    command = [sys.executable, "-m", "tests.temporal.paying_worker", address, queue, location]
+    command = [*with_temporal(), "-m", "tests.temporal.paying_worker", address, queue, location]
     with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=Path(__file__).parents[2]) as doomed:
         assert await asyncio.to_thread(doomed.wait, 90) == -9
     guard, pay = shop.guarded(store)
