@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from datetime import timedelta
 
 from temporalio.client import Client
 
@@ -24,6 +25,8 @@ async def agent(task):
 
 async def main():
     options = {"guards": {"shop": guard}, "coverage": {"shop": tracker}, "store": store}
+    # Otherwise the server keeps a run's next step for this worker, 10 seconds after its death.
+    options["sticky_queue_schedule_to_start_timeout"] = timedelta(seconds=1)
     client = await Client.connect(address)
     async with temporal.worker(client, task_queue=queue, agents={"agent": agent}, **options):
         await asyncio.to_thread(sys.stdin.read)  # So that it ends with the tests.
