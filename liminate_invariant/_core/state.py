@@ -4,7 +4,7 @@ Only the core changes a state. Each feature has one slot in it, and a slot is re
 never edited. So `State.copy` is cheap, and a copy stays as it was while the run goes on.
 
 Stored runs hold these names. To change one, raise `FORMAT_VERSION` and add a step to
-`_storage/upgrades.py`.
+`_storage/migrations/states.py`.
 """
 
 from collections.abc import Iterable, Mapping

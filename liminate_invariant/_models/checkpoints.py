@@ -12,7 +12,7 @@ from pydantic_core import core_schema
 from .errors import CheckpointError
 
 FormatVersion = Literal[1, 2, 3]
-"""Of results and checkpoints. A result only gains keys; `_storage/upgrades.py` has the state's."""
+"""Of results and checkpoints. A result only gains keys; `_storage/migrations/` upgrades states."""
 FORMAT_VERSION: Final = 3
 
 

@@ -27,11 +27,15 @@ class Address:
 
 
 def read_address(location: object) -> Address:
-    text = os.fspath(location) if isinstance(location, os.PathLike) else location
+    text = location
+    if isinstance(location, os.PathLike):
+        text = os.fspath(location)
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise OptionError(_FORMS)
-    if scheme := _SCHEME.match(text.strip()):
-        kind, rest = scheme[1].lower(), text.strip()[scheme.end() :]
+    scheme = _SCHEME.match(text.strip())
+    if scheme:
+        kind = scheme[1].lower()
+        rest = text.strip()[scheme.end() :]
         if kind in ("postgresql", "postgres"):
             return _postgres(rest)
         if kind != "sqlite" or not rest.startswith("/") or "?" in rest:
@@ -41,7 +45,7 @@ def read_address(location: object) -> Address:
         raise OptionError(f"This looks like a mistyped URL. {_FORMS}")
     if text in ("", ":memory:"):
         raise OptionError(f"A store in memory would keep nothing. {_FORMS}")
-    # Whole, since the process may change its folder, and others may come by a link.
+    # The process may change its folder, and other processes may reach the file through a link.
     return Address(os.path.realpath(os.path.expanduser(text)))
 
 
@@ -59,26 +63,35 @@ def _postgres(rest: str) -> Address:
         raise missing_extra("postgres", "A store on Postgres")
     login, _, hosts = parts.netloc.rpartition("@")
     user, _, password = login.partition(":")
-    secrets, settings = {"password": unquote(password)} if password else {}, []
-    for setting in filter(None, parts.query.split("&")):
+    secrets = {}
+    if password:
+        secrets["password"] = unquote(password)
+    settings = []
+    for setting in parts.query.split("&"):
         key, _, value = setting.partition("=")
-        if (key := unquote(key).lower()) in _SECRETS:
+        key = unquote(key).lower()
+        if key in _SECRETS:
             secrets[key] = unquote(value)
-        else:
+        elif setting:
             settings.append(setting)
-    base = f"postgresql://{user.replace('@', '%40')}{'@' if user else ''}{hosts}{parts.path}"
+    base = "postgresql://"
+    if user:
+        base += user.replace("@", "%40") + "@"
+    base += hosts + parts.path
     return Address(_name(base, settings), f"{base}?{'&'.join(settings)}", secrets)
 
 
 def _name(base: str, settings: list[str]) -> str:
-    """With only those settings that tell one store from another."""
+    """The URL with only those settings that tell one store from another."""
     shown = []
     for setting in sorted(settings):
         key, _, value = setting.partition("=")
         if key in _PLACES:
             shown.append(setting)
-        elif key == "options" and (paths := _SEARCH_PATH.findall(unquote(value))):
-            shown.append(f"options=-csearch_path%3D{quote(paths[-1])}")
+        elif key == "options":
+            paths = _SEARCH_PATH.findall(unquote(value))
+            if paths:
+                shown.append(f"options=-csearch_path%3D{quote(paths[-1])}")
     if not shown:
         return base
     return f"{base}?{'&'.join(shown)}"

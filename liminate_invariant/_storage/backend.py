@@ -66,12 +66,12 @@ class StoreBackend:
         return runs.named(self.database(), run_ids)
 
     def prune(self, age: float, evidence: bool) -> int:
-        from . import ledger, runs
+        from . import pruning, runs
 
         database = self.database()
         cutoff = database.time() - age
         pruned = runs.prune(database, cutoff, evidence=evidence)
-        ledger.prune(database, cutoff)
+        pruning.prune_ledger(database, cutoff)
         return pruned
 
     def settle(self, call_id: str, outcome: Outcome) -> None:
@@ -89,7 +89,7 @@ class StoreBackend:
         return ledger.StoredLedger(database, self._entered, idle)
 
     def old_effect_calls(self, run_id: str, slot: GuardSlot) -> list[Call]:
-        from . import old_effects
+        from .migrations import old_effects
 
         return old_effects.later_calls(self.database(), run_id, slot)
 
@@ -101,12 +101,12 @@ class StoreBackend:
         from . import runs
 
         known = tracker_state(tracker).obligations
-        records = [
-            record
-            for record in runs.evidence_for(self.database(), known.signatures.values())
-            if known.counts(record)
-            and (contract is None or contract_of(record.witness_id) in (None, contract))
-        ]
+        records = []
+        for record in runs.evidence_for(self.database(), known.signatures.values()):
+            if not known.counts(record):
+                continue
+            if contract is None or contract_of(record.witness_id) in (None, contract):
+                records.append(record)
         return tracker_state(tracker).merge(records)
 
     def lease_on(self, result: InvariantResult) -> "Lease":

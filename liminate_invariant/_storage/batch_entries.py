@@ -28,9 +28,13 @@ class BatchEntry(Record):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if self.result is None if self.error else self.result is not None and self.id is not None:
-            return self
-        raise ValueError("it needs either an error, or an id and a result")
+        if self.error:
+            is_valid = self.result is None
+        else:
+            is_valid = self.result is not None and self.id is not None
+        if not is_valid:
+            raise ValueError("it needs either an error, or an id and a result")
+        return self
 
     def encode(self) -> bytes:
         data = self.model_dump(mode="json")

@@ -13,7 +13,7 @@ from .._models.exchange import STORED
 from .._models.reports import CycleReport
 from .._models.result import InvariantResult
 from .._support.text import clip
-from .upgrades import from_format_2
+from .migrations.states import from_format_2
 
 _WHAT = "The run's stored state"
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
@@ -22,7 +22,7 @@ _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 def load(text: str | LazyText) -> State:
     """The state without its history."""
     try:
-        stored = _todays(json.loads(str(text)))
+        stored = _upgraded(json.loads(str(text)))
     except CheckpointError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
@@ -35,11 +35,13 @@ def load(text: str | LazyText) -> State:
     return state
 
 
-def _todays(stored: dict[str, Any]) -> dict[str, Any]:
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     version = stored.pop("format_version", 1)  # Format 1 has no such key.
     if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
         raise CheckpointError(f"{_WHAT} has a format_version that this release does not read.")
-    return from_format_2(stored) if version <= 2 else stored
+    if version <= 2:
+        return from_format_2(stored)
+    return stored
 
 
 def restore(checkpoint: object) -> tuple[str, State]:
@@ -60,6 +62,7 @@ def restore(checkpoint: object) -> tuple[str, State]:
 
 def _refusal(what: str, error: ValidationError) -> CheckpointError:
     faults = error.errors(include_input=False)
+    # An unknown key is reported first, since it points to a newer release.
     fault = min(faults, key=lambda fault: fault["type"] not in _UNKNOWN_KEY)
     key = json.dumps(clip(".".join(map(str, fault["loc"])), 200))
     if fault["type"] in _UNKNOWN_KEY:

@@ -1,13 +1,13 @@
 """Opens a database, runs transactions on it, and says in plain words why one failed."""
 
 import hashlib
-import math
 import os
 import sqlite3
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,14 +16,14 @@ import tenacity
 from sqlalchemy.dialects import postgresql, sqlite
 
 from .._models.store_errors import StoreError, StoreFault
-from .._support.files import create_for_owner
 from .._support.own_files import claim_unread
 from .._support.text import one_line
 from .._support.workers import THREADS, Workers
 from .address import Address
-from .line import Line
+from .connecting import engine_for
 from .schema import REVISION, VERSION_TABLE
 from .statements import Statement
+from .wait_queue import WaitQueue
 
 T = TypeVar("T")
 
@@ -69,34 +69,41 @@ class Database:
     """Any thread may use it. It connects, and makes or upgrades the tables, on first use."""
 
     def __init__(self, address: Address, timeout: float, workers: Workers, *, create: bool) -> None:
-        self.name, self.timeout = address.name, timeout
+        self.name = address.name
+        self.timeout = timeout
         self.workers = workers
         """The threads in which async code calls this class. Sync code uses its own thread."""
         self.identity = address.url or address.name
         self.is_sqlite = address.url is None
-        self._address, self._create = address, create
+        self._create = create
         self._ready = False
         self._schema = _USUAL_SCHEMA
-        for ending in ("", "-wal", "-shm") if self.is_sqlite else ():
-            claim_unread(Path(address.name + ending))
-        self._make_lines()
-        self.insert: Callable[[sa.Table], Any] = (sqlite if self.is_sqlite else postgresql).insert
-        """One that has `on_conflict_do_update`."""
-        clock = _SQLITE_CLOCK if self.is_sqlite else _POSTGRES_CLOCK
+        self._make_queues()
+        self.insert: Callable[[sa.Table], Any]
+        """The dialect's own `insert`, which has `on_conflict_do_update`."""
+        if self.is_sqlite:
+            for ending in ("", "-wal", "-shm"):
+                claim_unread(Path(address.name + ending))
+            self.insert = sqlite.insert
+            clock = _SQLITE_CLOCK
+            no_sync = "true"
+        else:
+            self.insert = postgresql.insert
+            clock = _POSTGRES_CLOCK
+            no_sync = "set_config('synchronous_commit', 'off', true) = 'off'"
         self.now = sa.cast(sa.literal_column(clock), sa.Double)
         """The database's own clock."""
-        self.lax = sa.text(
-            "true" if self.is_sqlite else "set_config('synchronous_commit', 'off', true) = 'off'"
-        )
-        self._engine = _engine(address, timeout, create=create, connections=_CONNECTIONS)
-        self._pinned = _engine(address, timeout, create=create, connections=1)
+        self.no_sync = sa.text(no_sync)
+        """A condition that is always true. With it, Postgres does not wait for the disk."""
+        self._engine = engine_for(address, timeout, create=create, connections=_CONNECTIONS)
+        self._pinned = engine_for(address, timeout, create=create, connections=1)
         for engine in (self._engine, self._pinned):
             weakref.finalize(self, engine.dispose)
         _DATABASES.add(self)
 
     def open(self) -> None:
         if not self._ready:
-            with self._in_line(self._opening), self._explained():
+            with self._queued(self._opening), self._explained():
                 if not self._ready:
                     self._open()
 
@@ -136,7 +143,7 @@ class Database:
         One that is not durable is much quicker, and a crash of the server or machine may undo it.
         One that is `ahead` passes this process's others that are waiting.
         """
-        return self._write(lambda c: self._transact(c, work, durable=durable), ahead=ahead)
+        return self._write(partial(self._transact, work=work, durable=durable), ahead=ahead)
 
     def compile(self, statement: sa.ClauseElement) -> Statement:
         return Statement.of(statement, self._engine.dialect)
@@ -144,7 +151,7 @@ class Database:
     def change(self, statement: Statement, **values: Any) -> int:
         """Run one statement that is safe to repeat, and give the number of its rows.
 
-        It need not be durable. On Postgres, `lax` among its conditions makes it quicker.
+        It need not be durable. On Postgres, `no_sync` among its conditions makes it quicker.
         """
 
         def work(connection: sa.Connection) -> int:
@@ -164,19 +171,19 @@ class Database:
         """A child must neither use nor close its parent's connections."""
         self._engine.dispose(close=False)
         self._pinned.dispose(close=False)
-        self._make_lines()
+        self._make_queues()
 
-    def _make_lines(self) -> None:
-        self._opening = Line(1, self.timeout)
-        self._writing = Line(1, self.timeout)
-        self._connecting = Line(_CONNECTIONS, self.timeout)
+    def _make_queues(self) -> None:
+        self._opening = WaitQueue(1, self.timeout)
+        self._writing = WaitQueue(1, self.timeout)
+        self._connecting = WaitQueue(_CONNECTIONS, self.timeout)
 
     def _write(self, work: Callable[[sa.Connection], T], *, ahead: bool = False) -> T:
         if not self.is_sqlite:
             return self._attempt(work, ahead=ahead)
         self.open()
         # Left to SQLite, this process's writers would each sleep and try again, and some starve.
-        with self._in_line(self._writing, ahead=ahead):
+        with self._queued(self._writing, ahead=ahead):
             return self._attempt(work, ahead=True)
 
     def _attempt(self, work: Callable[[sa.Connection], T], *, ahead: bool = False) -> T:
@@ -185,7 +192,7 @@ class Database:
                 return work(connection)
 
         self.open()
-        with self._in_line(self._connecting, ahead=ahead), self._explained():
+        with self._queued(self._connecting, ahead=ahead), self._explained():
             # The first try is made without tenacity, which would slow every guarded call.
             try:
                 return once()
@@ -207,8 +214,10 @@ class Database:
             _sync_sqlite(connection, durable=durable)
             # SQLite has no row locks, so a writer takes the file before it reads.
             begin = "BEGIN IMMEDIATE"
+        elif durable:
+            begin = "BEGIN"
         else:
-            begin = "BEGIN" if durable else "BEGIN; SET LOCAL synchronous_commit = off"
+            begin = "BEGIN; SET LOCAL synchronous_commit = off"
         try:
             Statement(begin).run(connection)
             done = work(connection)
@@ -219,9 +228,9 @@ class Database:
         return done
 
     @contextmanager
-    def _in_line(self, line: Line, *, ahead: bool = False) -> Iterator[None]:
-        if not line.enter(ahead=ahead):
-            raise self._fault(line.fault or "locked")
+    def _queued(self, queue: WaitQueue, *, ahead: bool = False) -> Iterator[None]:
+        if not queue.enter(ahead=ahead):
+            raise self._fault(queue.fault or "locked")
         fault = None
         try:
             yield
@@ -230,7 +239,7 @@ class Database:
                 fault = error.code
             raise
         finally:
-            line.leave(fault)
+            queue.leave(fault)
 
     def _open(self) -> None:
         if self.is_sqlite and sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -244,10 +253,11 @@ class Database:
         if self.is_sqlite and not self._create and not os.path.exists(self.name):
             raise StoreError(f"There is no store at {self.name}.", "missing")
         with self._engine.connect() as connection:
-            # In one snapshot, since another process may be making the tables just now.
-            connection.exec_driver_sql(
-                "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ"
-            )
+            # One snapshot is read, since another process may be making the tables just now.
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ")
             try:
                 revision = self._revision(connection)
                 if not self.is_sqlite:
@@ -324,7 +334,10 @@ class Database:
     def _fault(
         self, kind: StoreFault, cause: object = None, sentence: str | None = None
     ) -> StoreError:
-        detail = f" ({one_line(str(cause).partition(chr(10))[0], 300)})" if cause else ""
+        detail = ""
+        if cause:
+            first_line = str(cause).partition("\n")[0]
+            detail = f" ({one_line(first_line, 300)})"
         return StoreError(f"The store {self.name} {sentence or _SENTENCES[kind]}{detail}.", kind)
 
 
@@ -345,7 +358,8 @@ def _is_stale(error: BaseException) -> bool:
 
 
 def _sync_sqlite(connection: sa.Connection, *, durable: bool) -> None:
-    Statement(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}").run(connection)
+    level = "FULL" if durable else "NORMAL"
+    Statement(f"PRAGMA synchronous = {level}").run(connection)
 
 
 def _roll_back(connection: sa.Connection) -> None:
@@ -354,54 +368,6 @@ def _roll_back(connection: sa.Connection) -> None:
             connection.connection.rollback()
         except connection.dialect.loaded_dbapi.Error:
             connection.invalidate()
-
-
-def _engine(address: Address, timeout: float, *, create: bool, connections: int) -> sa.Engine:
-    return sa.create_engine(
-        "sqlite://" if address.url is None else "postgresql+psycopg://",
-        creator=_connector(address, timeout, create=create),
-        paramstyle="named" if address.url is None else "pyformat",
-        poolclass=sa.QueuePool,
-        pool_size=connections,
-        max_overflow=0,
-        pool_timeout=timeout,
-        pool_use_lifo=True,
-        # A transaction is begun by hand, so that a lone statement needs none.
-        isolation_level="AUTOCOMMIT",
-        pool_reset_on_return=None,
-        hide_parameters=True,
-    )
-
-
-def _connector(address: Address, timeout: float, *, create: bool) -> Callable[[], Any]:
-    def to_sqlite() -> sqlite3.Connection:
-        if create:
-            create_for_owner(Path(address.name))  # SQLite gives its other files the same mode.
-        uri = f"{Path(address.name).as_uri()}?mode={'rwc' if create else 'rw'}"
-        return sqlite3.connect(uri, timeout=timeout, check_same_thread=False, uri=True)
-
-    def to_postgres() -> Any:
-        import psycopg
-
-        wait, seconds = math.ceil(timeout * 1000), math.ceil(timeout)
-        # A server that has vanished without a word must not hold a call for ever.
-        patience = {"connect_timeout": seconds, "tcp_user_timeout": wait}
-        patience |= {"keepalives_idle": seconds, "keepalives_interval": 1}
-        given = psycopg.conninfo.conninfo_to_dict(address.url or "")
-        settings: Any = {**patience, **given, **address.secrets, "client_encoding": "UTF8"}
-        connection = psycopg.connect(autocommit=True, **settings)
-        try:
-            # Nor may a worker that has frozen in a transaction hold its locks for ever.
-            connection.execute(
-                f"SET lock_timeout = {wait}; SET idle_in_transaction_session_timeout = "
-                f"{max(wait, 10_000)}; SET default_transaction_isolation = 'read committed'"
-            )
-        except BaseException:
-            connection.close()
-            raise
-        return connection
-
-    return to_sqlite if address.url is None else to_postgres
 
 
 _DATABASES: "weakref.WeakSet[Database]" = weakref.WeakSet()

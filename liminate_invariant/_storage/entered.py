@@ -5,7 +5,7 @@ import threading
 import weakref
 
 import sqlalchemy as sa
-from sqlalchemy import bindparam as given
+from sqlalchemy import bindparam
 
 from .._models.store_errors import StoreError
 from .database import Database
@@ -29,8 +29,10 @@ class EnteredSessions:
         self._waiting: dict[str, float] = {}
         """The sessions that are yet to be written, each with its idle time."""
         self._writer: threading.Thread | None = None
-        ends = database.now + given("idle", type_=sa.Double)
-        row = database.insert(sessions).values(id=given("session"), life=given("new"), ends=ends)
+        ends = database.now + bindparam("idle", type_=sa.Double)
+        row = database.insert(sessions).values(
+            id=bindparam("session"), life=bindparam("new"), ends=ends
+        )
         # A row that is there stays as it is, since a new life would hide that it has expired.
         self._insert = database.compile(row.on_conflict_do_nothing(index_elements=["id"]))
         _ALL.add(self)
@@ -58,7 +60,8 @@ class EnteredSessions:
 
     def forget_writer(self) -> None:
         """For a forked child, which has its parent's locks and none of its threads."""
-        self._lock, self._writer = threading.Condition(), None
+        self._lock = threading.Condition()
+        self._writer = None
 
     def _is_at_rest(self) -> bool:
         return not (self._waiting and self._writer and self._writer.is_alive())

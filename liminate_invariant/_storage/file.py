@@ -43,7 +43,8 @@ class FileRunStore(RunStore):
             raise StoreError(message, "damaged") from None
 
     async def save(self, result: InvariantResult) -> None:
-        begun, self._begun = self._begun, True
+        is_first_save = not self._begun
+        self._begun = True
         # A pipe cannot take back what it was given, so it gets only the final result.
         if not (result.finished or replaceable(self.path)):
             return
@@ -53,7 +54,7 @@ class FileRunStore(RunStore):
                 await call(self._write, result)
         except OSError as error:
             message = f"cannot write {self.path}: {error.strerror}."
-            if result.finished or not begun:
+            if result.finished or is_first_save:
                 code: StoreFault = "full" if error.errno == errno.ENOSPC else "read-only"
                 raise StoreError(message, code) from None
             if self._warn is not None:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import bindparam as given
+from sqlalchemy import bindparam
 
 from .._guards.facts import CallList, CallLog
 from .._models.effects import Call
@@ -23,14 +23,14 @@ from .database import Database
 from .schema import calls
 
 _CALLS = sa.select(calls.c.number, calls.c.id, calls.c.record, calls.c.ended, calls.c.hidden)
-_LATER = _CALLS.where(calls.c.life == given("life"), calls.c.number > given("last")).order_by(
-    calls.c.number
-)
+_LATER = _CALLS.where(
+    calls.c.life == bindparam("life"), calls.c.number > bindparam("last")
+).order_by(calls.c.number)
 _BATCH = 500
 _HIDDEN = "a run's mask= has hidden values in the calls that another process made in this session"
 
 
-class History:
+class CallCache:
     """This process's cache of one session's calls.
 
     It reads only new and unended calls, which works because they are committed in numbered order.
@@ -84,7 +84,8 @@ class History:
 
     def _note(self, row: sa.Row[Any]) -> None:
         _, call = load_call(row.record)
-        if real := self.real.get(row.id):
+        real = self.real.get(row.id)
+        if real:
             call = replace(call, arguments=real.arguments, result=real.result)
         elif row.hidden:
             self._hidden.add(row.id)
@@ -95,31 +96,31 @@ class History:
             self._under_way.add(row.id)
 
 
-class Histories:
+class CallCaches:
     """By database and session, so that all guards and stores of the process share them."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._all: OrderedDict[tuple[str, str], History] = OrderedDict()
+        self._all: OrderedDict[tuple[str, str], CallCache] = OrderedDict()
         """The longest unused comes first."""
 
     @contextmanager
-    def keeping(self, database: Database, session: str, idle: float) -> Iterator[History]:
+    def keeping(self, database: Database, session: str, idle: float) -> Iterator[CallCache]:
         key = database.identity, session
         with self._lock:
             self._forget_idle()
             if key not in self._all:
-                self._all[key] = History()
+                self._all[key] = CallCache()
             self._all.move_to_end(key)
-            history = self._all[key]
-            history.keepers += 1
+            cache = self._all[key]
+            cache.keepers += 1
         try:
-            yield history
+            yield cache
         finally:
             with self._lock:
-                history.keepers -= 1
-                history.ends = max(history.ends, time.monotonic() + idle)
-                if not (history.keepers or history.real or history.state):
+                cache.keepers -= 1
+                cache.ends = max(cache.ends, time.monotonic() + idle)
+                if not (cache.keepers or cache.real or cache.state):
                     self._all.pop(key, None)
 
     def free(self, database: Database, session: str) -> None:
@@ -131,10 +132,10 @@ class Histories:
     def _forget_idle(self) -> None:
         now = time.monotonic()
         for _ in range(len(self._all)):
-            key, history = next(iter(self._all.items()))
-            if history.ends > now:
+            key, cache = next(iter(self._all.items()))
+            if cache.ends > now:
                 return
-            if history.keepers:
+            if cache.keepers:
                 self._all.move_to_end(key)
                 return
             del self._all[key]
@@ -142,11 +143,12 @@ class Histories:
     def after_fork(self) -> None:
         """A thread of the parent's may have been in the middle of a change."""
         self._lock = threading.Lock()
-        for history in self._all.values():
-            history.lock, history.state = threading.Lock(), None
+        for cache in self._all.values():
+            cache.lock = threading.Lock()
+            cache.state = None
 
 
-HISTORIES = Histories()
+CALL_CACHES = CallCaches()
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=HISTORIES.after_fork)
+    os.register_at_fork(after_in_child=CALL_CACHES.after_fork)

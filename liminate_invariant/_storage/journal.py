@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import itertools
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,7 +37,9 @@ class Journal:
     """Of several lines with one id the last counts, so a kill at any moment leaves a good file."""
 
     def __init__(self, path: Path, file: BinaryIO, differences: Differences) -> None:
-        self._name, self.path, self._file = path, path.resolve(), file
+        self._name = path
+        self.path = path.resolve()
+        self._file = file
         self._differences = differences
         self._unclaimed: dict[str, int] = {}
         """Where each earlier result starts, until its job comes up."""
@@ -54,7 +56,8 @@ class Journal:
         return str(job_id) in self._unclaimed
 
     def earlier(self, job_id: str | int) -> BatchEntry | None:
-        if (start := self._unclaimed.get(str(job_id))) is None:
+        start = self._unclaimed.get(str(job_id))
+        if start is None:
             return None
         with _naming(self._name):
             self._file.seek(start)
@@ -67,18 +70,23 @@ class Journal:
         """Once this returns, the entry is on the disk."""
         with _naming(self._name):
             self._append(entry.encode())
+        self._replace_earlier(entry)
+
+    def _replace_earlier(self, entry: BatchEntry) -> None:
         if entry.id is not None and str(entry.id) in self._unclaimed:
             self._replaced.add(self._unclaimed.pop(str(entry.id)))
 
     def _append(self, data: bytes) -> None:
-        # Past the buffer, which would try a failed write again when it is closed.
+        # This bypasses the buffer, which would try a failed write again when it is closed.
         end = self._file.seek(0, os.SEEK_END)
         try:
             while data:
-                data = data[os.write(self._file.fileno(), data) :]
+                written = os.write(self._file.fileno(), data)
+                data = data[written:]
             os.fsync(self._file.fileno())
         except OSError:
-            self._file.truncate(end)  # Or a shorter line that still fits would follow half of one.
+            # A shorter line may still fit, and must not follow half of this one.
+            self._file.truncate(end)
             raise
         self._file.seek(0, os.SEEK_END)
 
@@ -91,7 +99,8 @@ class Journal:
 
     def scan(self) -> None:
         """Index the file. Nothing in it changes until all of it is known to be this batch's."""
-        line, torn_at = b"\n", None
+        line = b"\n"  # An empty file lacks no final line break.
+        torn_at = None
         for number, (start, line) in enumerate(self._lines(), start=1):
             if not line.endswith(b"\n") and is_torn(line.decode(errors="replace")):
                 torn_at = start
@@ -106,20 +115,23 @@ class Journal:
 
     def _checked(self, number: int, line: bytes) -> BatchEntry:
         try:
-            entry = parse_entry(_bare(line))
+            return parse_entry(_bare(line))
         except InputError as error:
             raise InputError(
                 f"{self._name}, line {number}, is not a batch's output in UTF-8: {error}.\n"
                 "hint: give another --out, or delete a damaged line to run its job again."
             ) from None
-        return entry
 
     def _check_judges(self) -> None:
         """Only each job's last line counts, since it may have been judged again since."""
         last = set(self._unclaimed.values())
         for number, (start, line) in enumerate(self._lines(), start=1):
-            result = parse_entry(_bare(line)).result if start in last else None
-            if result is not None and (found := self._differences(result)):
+            if start not in last:
+                continue
+            result = parse_entry(_bare(line)).result
+            assert result is not None  # Only lines with a result are indexed.
+            found = self._differences(result)
+            if found:
                 listed = "".join(f"\n- {difference}" for difference in found)
                 raise InputError(
                     f"{self._name}, line {number}, was made under another contract, other probes "
@@ -128,8 +140,7 @@ class Journal:
                 )
 
     def _index(self, start: int, entry: BatchEntry) -> None:
-        if entry.id is not None and str(entry.id) in self._unclaimed:
-            self._replaced.add(self._unclaimed.pop(str(entry.id)))
+        self._replace_earlier(entry)
         if entry.result is None:
             self._errors.add(start)  # Its job is read again, and may have been mended.
         else:
@@ -143,9 +154,12 @@ class Journal:
             moved = (line for start, line in self._lines() if start in self._replaced)
             with _naming(old):
                 write_atomically(old, itertools.chain(_lines_if_any(old), moved))
-        if gone := self._replaced | self._errors:
-            kept = (line for start, line in self._lines() if start not in gone)
-            write_atomically(self.path, kept if replaceable(self.path) else list(kept))
+        gone = self._replaced | self._errors
+        if gone:
+            kept: Iterable[bytes] = (line for start, line in self._lines() if start not in gone)
+            if not replaceable(self.path):
+                kept = list(kept)  # The file is written in place, so it must be read first.
+            write_atomically(self.path, kept)
 
 
 class JournalRunStore(RunStore):
@@ -154,8 +168,11 @@ class JournalRunStore(RunStore):
     delivers_answer = True
 
     def __init__(self, journal: Journal, job_id: str | int, line: int, job_digest: str) -> None:
-        self._journal, self.path = journal, journal.path
-        self._job_id, self._line, self._job_digest = job_id, line, job_digest
+        self.path = journal.path
+        self._journal = journal
+        self._job_id = job_id
+        self._line = line
+        self._job_digest = job_digest
 
     def load(self) -> InvariantResult | None:
         """The job's run as it was last saved. None if there is none, or the job has changed."""
@@ -176,7 +193,9 @@ class JournalRunStore(RunStore):
             return left
 
     def _result_in(self, entry: BatchEntry | None) -> InvariantResult | None:
-        return entry.result if entry and entry.job_digest == self._job_digest else None
+        if entry is None or entry.job_digest != self._job_digest:
+            return None
+        return entry.result
 
     @contextlib.asynccontextmanager
     async def holding(self, first: InvariantResult, *, resuming: bool) -> AsyncIterator[None]:

@@ -39,10 +39,12 @@ class Lease:
         self.ends = 0.0
         """On `time.monotonic`, and never later than it does on the database's clock."""
         self.token = os.urandom(16).hex()
-        self._renewer, self._database = renewer, renewer.database
+        self._renewer = renewer
+        self._database = renewer.database
         self.fence = Fence(self._database.identity, self.run_id, self.token)
         self._lock = threading.Lock()
-        self._held = self._over = False
+        self._held = False
+        self._over = False
         self._saved = result
         self._cycles: list[CycleReport] | None = None
         """Those that are stored beside the row. None if that is not known."""
@@ -51,7 +53,8 @@ class Lease:
 
     def take(self, resuming: bool) -> None:
         def write(connection: sa.Connection) -> float:
-            began, seconds = time.monotonic(), self._renewer.seconds
+            began = time.monotonic()
+            seconds = self._renewer.seconds
             lease = {"lease": self.token, "lease_until": self._database.now + seconds}
             take_row(self._database, connection, self.result, lease, resuming=resuming)
             return began + seconds
@@ -72,7 +75,8 @@ class Lease:
             if self._held:
                 self._save(release)
             if release:
-                self._held, self._over = False, True
+                self._held = False
+                self._over = True
                 self._renewer.discard(self)
 
     def abandon(self) -> None:
@@ -90,7 +94,8 @@ class Lease:
         )
 
     def _save(self, release: bool) -> None:
-        result, update = self.result, _UPDATE
+        result = self.result
+        update = _UPDATE
         changes: dict[str, Any] = {}
         earlier, rest = split(result)
         is_new = result is not self._saved
@@ -116,12 +121,15 @@ class Lease:
             self._cycles = None  # A commit that is cut off may have happened, or not.
             self._database.write(write)
             self._cycles = earlier if is_new else written
-        self._saved, self._tags = result, result.tags
+        self._saved = result
+        self._tags = result.tags
         self._evidence.update(evidence)
 
     def _new_evidence(self, result: InvariantResult) -> list[Evidence]:
         saved = shared_start(self._saved.history, result.history)
-        found = [record for report in result.history[saved:] for record in report.evidence]
+        found: list[Evidence] = []
+        for report in result.history[saved:]:
+            found += report.evidence
         return [record for record in found + result.final_evidence if record not in self._evidence]
 
 
@@ -132,7 +140,7 @@ class Renewer:
         self.database, self.seconds = database, seconds
         self.process = os.getpid()
         self.timed_update = _UPDATE.values(saved_at=database.now)
-        """With this its leases save a result."""
+        """The update with which a lease saves a result. It also notes the time."""
         self._lock = threading.Lock()
         self._leases: set[Lease] = set()
         self._alone: set[Lease] = set()
@@ -143,14 +151,16 @@ class Renewer:
         with self._lock:
             self._leases.add(lease)
             if not self._running:
-                threading.Thread(target=self._keep, name="invariant-lease", daemon=True).start()
+                threading.Thread(
+                    target=self._keep_renewing, name="invariant-lease", daemon=True
+                ).start()
                 self._running = True
 
     def discard(self, lease: Lease) -> None:
         with self._lock:
             self._leases.discard(lease)
 
-    def _keep(self) -> None:
+    def _keep_renewing(self) -> None:
         while True:
             time.sleep(min(self.seconds / 30, 1))
             with self._lock:

@@ -11,12 +11,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy import bindparam as given
+from sqlalchemy import bindparam
 
 from .._guards.approvals import Approvals
 from .._guards.facts import CallList, CallLog
@@ -28,22 +27,22 @@ from .approvals import StoredRequests
 from .call_records import dump_call, fields_of, load_call
 from .database import Database
 from .entered import EnteredSessions
-from .former import former_rows
-from .history import HISTORIES
-from .meters import Charge, Meters, Row, digest, dump_charges, load_charges
+from .history import CALL_CACHES
+from .meters import Charge, MeterRow, Meters, digest, dump_charges, load_charges
+from .migrations.former import former_rows
 from .recount import Recounter
 from .runs import check_fence
-from .schema import approvals, calls, former_lives, meters, pruned, runs, sessions, timed
+from .schema import calls, former_lives, pruned
 from .sessions import note_edit, shared_sessions
-from .turns import Turns
+from .turns import StoredTurn
 
 _BATCH = 500
 
-_THIS = calls.c.id == given("call")
-_FORMER_LIVES = sa.select(former_lives.c.life).where(former_lives.c.session == given("session"))
+_THIS = calls.c.id == bindparam("call")
+_FORMER_LIVES = sa.select(former_lives.c.life).where(former_lives.c.session == bindparam("session"))
 _LOCK = sa.select(calls).where(_THIS).with_for_update()
-_SETTLE = calls.update().where(_THIS).values(outcome=given("became"), record=given("text"))
-_END = _SETTLE.values(ended=sa.true(), hidden=given("hides"))
+_SETTLE = calls.update().where(_THIS).values(outcome=bindparam("became"), record=bindparam("text"))
+_END = _SETTLE.values(ended=sa.true(), hidden=bindparam("hides"))
 
 
 def _insertion(database: Database) -> sa.ClauseElement:
@@ -52,7 +51,8 @@ def _insertion(database: Database) -> sa.ClauseElement:
     On Postgres it waits for the session's other new calls, so that they are committed in the order
     of their numbers. A process that reads only the later ones would otherwise miss one.
     """
-    values: dict[str, Any] = {c.name: given(c.name) for c in calls.c if c.name != "number"}
+    values: dict[str, Any] = {column.name: bindparam(column.name) for column in calls.c}
+    del values["number"]
     values["reserved_at"] = database.now
     row = sa.select(*values.values())
     if not database.is_sqlite:
@@ -72,7 +72,8 @@ class StoredLedger:
 
     def __init__(self, database: Database, entered: EnteredSessions, idle: float) -> None:
         self._entered = entered
-        self._database, self._idle = database, idle
+        self._database = database
+        self._idle = idle
         self.workers = database.workers
         self.approvals = Approvals(StoredRequests(database))
         self._meters = Meters(database)
@@ -81,7 +82,7 @@ class StoredLedger:
         """By tool, the id of the tally under which its calls are made."""
         self._sessions = shared_sessions(database, entered, idle)
         self._settle_if_open = database.compile(
-            _END.where(calls.c.outcome == "unknown", database.lax)
+            _END.where(calls.c.outcome == "unknown", database.no_sync)
         )
         self._insert = database.compile(_insertion(database))
 
@@ -99,18 +100,23 @@ class StoredLedger:
         def work(connection: sa.Connection) -> str:
             check_fence(self._database, connection, call.run_id)
             life = known or self._life(connection, entry)
-            homes = self._homes(connection, entry, reads, life)
+            rows_of = self._rows_to_read(connection, entry, reads, life)
             charges = self._charges(entry, life)
             rows = [charge.row for charge in charges if not charge.earned]
-            totals = self._meters.lock(connection, chain(rows, *homes.values()))
-            if not decide({m: sum((totals[row] for row in homes[m]), ZERO) for m in reads}):
+            totals = self._meters.lock(connection, chain(rows, *rows_of.values()))
+            readings = {}
+            for meter, parts in rows_of.items():
+                readings[meter] = sum((totals[row] for row in parts), ZERO)
+            if not decide(readings):
                 raise _Refused
             at = self._add(connection, entry, replace(call, outcome="unknown"), life, charges)
             self._meters.apply(connection, totals, charges, entry.id, at, ("failed", "unknown"))
             return life
 
         began = time.monotonic()
-        known = self._sessions.known(entry.session) if entry.session else None
+        known = None
+        if entry.session:
+            known = self._sessions.known(entry.session)
         try:
             life = self._database.write(work)
         except _Refused:
@@ -128,7 +134,8 @@ class StoredLedger:
 
         def work(connection: sa.Connection) -> None:
             # A person may have settled it meanwhile, but the caller of the tool knows better.
-            if row := connection.execute(_LOCK, ending).first():
+            row = connection.execute(_LOCK, ending).first()
+            if row:
                 _move_totals(connection, self._meters, row, call.outcome)
                 connection.execute(_END, ending)
 
@@ -136,7 +143,8 @@ class StoredLedger:
 
     def withdraw(self, entry: LedgerEntry, call: Call) -> None:
         def work(connection: sa.Connection) -> None:
-            if row := connection.execute(_LOCK, {"call": entry.id}).first():
+            row = connection.execute(_LOCK, {"call": entry.id}).first()
+            if row:
                 _move_totals(connection, self._meters, row, "failed")
                 connection.execute(calls.delete().where(calls.c.id == entry.id))
 
@@ -144,7 +152,7 @@ class StoredLedger:
 
     def free(self, session: str) -> None:
         """Drop only this process's cache. The store keeps the session, for a later resume."""
-        HISTORIES.free(self._database, session)
+        CALL_CACHES.free(self._database, session)
 
     def reopen(self, session: str, calls: Collection[Call]) -> None:
         """No checkpoint is refused, since the stored totals also count any calls made after it."""
@@ -152,24 +160,31 @@ class StoredLedger:
     def restore(self, entry: LedgerEntry, call: Call) -> None:
         def work(connection: sa.Connection) -> None:
             life = self._life(connection, entry)
-            charges, outcome = self._charges(entry, life), call.outcome
+            charges = self._charges(entry, life)
+            outcome = call.outcome
             row = connection.execute(_LOCK, {"call": entry.id}).first()
             if row is None:
                 if _was_pruned(connection, entry, call):
                     # The totals that outlive a session's calls have it already.
-                    charges = [c if c.row.life else c._replace(amount=ZERO) for c in charges]
+                    for index, charge in enumerate(charges):
+                        if not charge.row.life:
+                            charges[index] = charge._replace(amount=ZERO)
                 totals = self._meters.lock(connection, (charge.row for charge in charges))
                 at = self._add(connection, entry, call, life, charges)
             elif row.life == life or _load(row).session != entry.session:
                 return
             else:
                 # Its session has been idle since, which dropped only the meters that lapse.
-                lasting = [c for c in load_charges(row.charges) if not (c.row.life and c.earned)]
+                lasting = []
+                for charge in load_charges(row.charges):
+                    if not (charge.row.life and charge.earned):
+                        lasting.append(charge)
                 charges = [charge for charge in charges if charge.row.life]
                 moved = {"life": life, "charges": dump_charges(lasting + charges)}
                 connection.execute(calls.update().where(calls.c.id == entry.id).values(moved))
                 note_edit(connection, row.session)
-                at, outcome = row.reserved_at, row.outcome
+                at = row.reserved_at
+                outcome = row.outcome
                 totals = self._meters.lock(connection, (charge.row for charge in charges))
             self._meters.apply(connection, totals, charges, entry.id, at, ("failed", outcome))
 
@@ -179,8 +194,8 @@ class StoredLedger:
         state = self._sessions.state(session)
         if state is None:
             return CallLog().view()
-        with HISTORIES.keeping(self._database, session, self._idle) as history:
-            return history.read(self._database, *state)
+        with CALL_CACHES.keeping(self._database, session, self._idle) as cache:
+            return cache.read(self._database, *state)
 
     def calls(self, session: str, run_id: str | None = None) -> list[Call]:
         wanted = calls.c.life == self._sessions.life(session)
@@ -219,39 +234,42 @@ class StoredLedger:
         # A run's own session keeps its totals too, since a checkpoint may be resumed at any time.
         with (
             self._sessions.keeping(session),
-            HISTORIES.keeping(self._database, session, self._idle),
+            CALL_CACHES.keeping(self._database, session, self._idle),
         ):
             yield
 
-    def turn(self, keys: Sequence[tuple[str, ...]]) -> Turns:
-        return Turns(self._database, [digest(*key) for key in keys])
+    def turn(self, keys: Sequence[tuple[str, ...]]) -> StoredTurn:
+        return StoredTurn(self._database, [digest(*key) for key in keys])
 
     def _life(self, connection: sa.Connection, entry: LedgerEntry) -> str:
         if entry.session is None:
             return ""
         return self._sessions.use(connection, entry.session)
 
-    def _row(self, meter: Meter, life: str) -> Row:
-        return Row.of(meter, life if meter.lapses else None)
+    def _row(self, meter: Meter, life: str) -> MeterRow:
+        return MeterRow.of(meter, life if meter.lapses else None)
 
-    def _homes(
+    def _rows_to_read(
         self, connection: sa.Connection, entry: LedgerEntry, reads: Sequence[Meter], life: str
-    ) -> dict[Meter, list[Row]]:
+    ) -> dict[Meter, list[MeterRow]]:
         """For each meter, the rows whose totals add up to its own."""
-        homes = {meter: [self._row(meter, life)] for meter in reads}
+        rows_of = {meter: [self._row(meter, life)] for meter in reads}
         if self._recounter.upgraded and reads:
             lives = connection.scalars(_FORMER_LIVES, {"session": digest(entry.session)}).all()
-            former = {row: meter for meter in reads for row in former_rows(meter, lives)}
+            former: dict[MeterRow, Meter] = {}
+            for meter in reads:
+                former |= dict.fromkeys(former_rows(meter, lives), meter)
             for row in self._meters.existing(connection, former):
-                homes[former[row]].append(row)
-        return homes
+                rows_of[former[row]].append(row)
+        return rows_of
 
     def _charges(self, entry: LedgerEntry, life: str) -> list[Charge]:
-        return [
-            Charge(self._row(meter, life), amount, earned)
-            for amounts, earned in ((entry.holds, False), (entry.earns, True))
-            for meter, amount in amounts.items()
-        ]
+        charges = []
+        for meter, amount in entry.holds.items():
+            charges.append(Charge(self._row(meter, life), amount, earned=False))
+        for meter, amount in entry.earns.items():
+            charges.append(Charge(self._row(meter, life), amount, earned=True))
+        return charges
 
     def _add(
         self,
@@ -262,6 +280,7 @@ class StoredLedger:
         charges: list[Charge],
     ) -> float:
         record, hidden = self._record(entry, call)
+        session = None if entry.session is None else digest(entry.session)
         [(reserved_at,)] = self._insert.run(
             connection,
             id=entry.id,
@@ -270,7 +289,7 @@ class StoredLedger:
             outcome=call.outcome,
             charges=dump_charges(charges),
             record=record,
-            session=None if entry.session is None else digest(entry.session),
+            session=session,
             tally=self._tallies.get(call.tool),
             ended=call.outcome != "unknown",
             hidden=hidden,
@@ -282,12 +301,12 @@ class StoredLedger:
         stored = call_as_stored(call)
         hidden = is_masked([stored.arguments, stored.result])
         if entry.session is not None:
-            with HISTORIES.keeping(self._database, entry.session, self._idle) as history:
+            with CALL_CACHES.keeping(self._database, entry.session, self._idle) as cache:
                 # A call from a checkpoint has lost its real values already.
                 if stored == call or is_masked([call.arguments, call.result]):
-                    history.real.pop(entry.id, None)
+                    cache.real.pop(entry.id, None)
                 else:
-                    history.real[entry.id] = call
+                    cache.real[entry.id] = call
         return dump_call(entry.session, stored), hidden
 
 
@@ -313,55 +332,14 @@ def settle_by_hand(database: Database, call_id: str, outcome: Outcome) -> None:
         if row.outcome != "unknown":
             raise StoreError(f"The call {call_id} is settled already: it {row.outcome}.", "exists")
         call = _load(row)
-        call.outcome, call.reason = outcome, f"{call.reason} It was settled by hand.".lstrip()
+        call.outcome = outcome
+        call.reason = f"{call.reason} It was settled by hand.".lstrip()
         _move_totals(connection, Meters(database), row, outcome)
         connection.execute(
             _SETTLE, this | {"became": outcome, "text": dump_call(call.session, call)}
         )
 
     database.write(work)
-
-
-def prune(database: Database, cutoff: float) -> None:
-    """Delete what is older than the cutoff, and that no limit, session, run or person needs."""
-    _delete(database, sessions.c.id, sessions.c.ends <= cutoff)
-    _delete(database, approvals.c.number, approvals.c.ends <= cutoff)
-
-    def alive(life: sa.Column[Any]) -> sa.ColumnElement[bool]:
-        return life.in_(sa.select(sessions.c.life))
-
-    resumable = sa.exists().where(runs.c.id == calls.c.run_id, runs.c.status != "pruned")
-    old = (calls.c.reserved_at <= cutoff, calls.c.outcome != "unknown")
-    _delete(database, calls.c.number, *old, ~alive(calls.c.life), ~resumable)
-    windows = sa.select(timed.c.meter).where(timed.c.ends <= database.now).distinct()
-    counter = Meters(database)
-    for (meter,) in database.read(windows):
-        database.write(partial(counter.lock, rows=[Row(meter, None, None)]), durable=False)
-    used = sa.exists().where(calls.c.life == meters.c.life)
-    lasts = meters.c.life.in_(sa.select(former_lives.c.life))
-    ended = sa.and_(meters.c.life.is_not(None), ~alive(meters.c.life), ~used, ~lasts)
-    _delete(database, meters.c.id, ended | (meters.c.total == "0"))
-
-
-def _delete(database: Database, key: sa.Column[Any], *unwanted: sa.ColumnElement[bool]) -> None:
-    """In batches, so that no call waits for long."""
-    first = query = sa.select(key).where(*unwanted).order_by(key).limit(_BATCH)
-    while keys := [row[0] for row in database.read(query)]:
-        free = sa.select(key).where(key.in_(keys), *unwanted).with_for_update(skip_locked=True)
-        delete = key.table.delete().where(key.in_(free.correlate(None)))
-        if key.table is calls:
-            database.write(partial(_delete_calls, database, delete), durable=False)
-        else:
-            database.write(partial(sa.Connection.execute, statement=delete), durable=False)
-        query = first.where(key > keys[-1])
-
-
-def _delete_calls(database: Database, delete: sa.Delete, connection: sa.Connection) -> None:
-    gone = connection.execute(delete.returning(calls.c.session, calls.c.run_id))
-    owners = {(session, run_id or "") for session, run_id in gone if session}
-    if owners:
-        rows = [{"session": session, "run_id": run_id} for session, run_id in sorted(owners)]
-        connection.execute(database.insert(pruned).on_conflict_do_nothing(), rows)
 
 
 def _was_pruned(connection: sa.Connection, entry: LedgerEntry, call: Call) -> bool:
@@ -373,7 +351,10 @@ def _move_totals(
     connection: sa.Connection, counter: Meters, row: sa.Row[Any], outcome: Outcome
 ) -> None:
     outcomes = row.outcome, outcome
-    charges = [c for c in load_charges(row.charges) if len(set(map(c.counts, outcomes))) > 1]
+    charges = []
+    for charge in load_charges(row.charges):
+        if charge.counts(row.outcome) != charge.counts(outcome):
+            charges.append(charge)
     totals = counter.lock(connection, (charge.row for charge in charges))
     counter.apply(connection, totals, charges, row.id, row.reserved_at, outcomes)
 

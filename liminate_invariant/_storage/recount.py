@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from .._guards.ledger import Tally
 from .call_records import load_call
 from .database import Database
-from .former import UPGRADED, former_rows
-from .meters import Charge, Meters, Row, dump_charges, load_charges
+from .meters import Charge, MeterRow, Meters, dump_charges, load_charges
+from .migrations.former import UPGRADED, former_rows
 from .schema import calls, tallies
 
 _BATCH = 500
@@ -26,7 +26,8 @@ class Recounter:
     """Adds missed calls to totals. Each call lists its meters, so none is counted twice."""
 
     def __init__(self, database: Database, counter: Meters) -> None:
-        self._database, self._meters = database, counter
+        self._database = database
+        self._meters = counter
         self._due: dict[str, float] = {}
         """By tally, when it is next looked at, on `time.monotonic`."""
         self.upgraded = False
@@ -39,8 +40,9 @@ class Recounter:
                 self._due[tally.id] = time.monotonic() + _PAUSE
 
     def _recount(self, tally: Tally) -> None:
-        database, number = self._database, calls.c.number
-        # By a call's id, since SQLite gives the number of a deleted call to a new one.
+        database = self._database
+        number = calls.c.number
+        # A tally notes a call's id, since SQLite gives the number of a deleted call to a new one.
         checked = sa.select(number).where(
             calls.c.id == tallies.c.last_call, tallies.c.id == tally.id
         )
@@ -57,7 +59,8 @@ class Recounter:
             sa.func.substr(calls.c.record, 1, len(beginning)) == beginning,
         )
         while rows := database.read(others.where(number > last).order_by(number).limit(_BATCH)):
-            if missed := [row.id for row in rows if _missing(tally, row, now)]:
+            missed = [row.id for row in rows if _missing(tally, row, now)]
+            if missed:
                 database.write(partial(self._count, tally, missed, now), durable=False)
             last = rows[-1].number
 
@@ -70,13 +73,14 @@ class Recounter:
     def _count(self, tally: Tally, ids: list[str], now: float, connection: sa.Connection) -> None:
         locking = sa.select(calls).where(calls.c.id.in_(ids)).order_by(calls.c.number)
         changes = []
-        rows: set[Row] = set()
+        rows: set[MeterRow] = set()
         for call in connection.execute(locking.with_for_update()).all():
-            had, added = load_charges(call.charges), []
-            former: set[Row] = set()
-            for charge, former_homes in _missing(tally, call, now):
+            had = load_charges(call.charges)
+            added = []
+            former: set[MeterRow] = set()
+            for charge, rows_before in _missing(tally, call, now):
                 added.append(charge)
-                former.update(former_homes)
+                former.update(rows_before)
             # What stays in a former row is read with the new one, so it must not be in both.
             moved = [charge for charge in had if charge.row in former]
             kept = [charge for charge in had if charge.row not in former]
@@ -91,7 +95,7 @@ class Recounter:
             connection.execute(update.values(charges=dump_charges(kept + added)))
 
 
-def _missing(tally: Tally, call: sa.Row[Any], now: float) -> list[tuple[Charge, list[Row]]]:
+def _missing(tally: Tally, call: sa.Row[Any], now: float) -> list[tuple[Charge, list[MeterRow]]]:
     """What the call should add to meters and does not, each with that meter's former rows."""
     session, made = load_call(call.record)
     if session is None:
@@ -100,7 +104,7 @@ def _missing(tally: Tally, call: sa.Row[Any], now: float) -> list[tuple[Charge, 
     lives = {row.life for row in charged}
     missing = []
     for meter, amount in tally.holds(made, session).items():
-        row = Row.of(meter, None)
+        row = MeterRow.of(meter, None)
         has_left = meter.window is not None and call.reserved_at + meter.window <= now
         if row not in charged and not has_left:
             missing.append((Charge(row, amount, earned=False), former_rows(meter, lives)))

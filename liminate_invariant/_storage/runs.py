@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -28,15 +29,12 @@ _RESULTS = sa.select(runs.c.id, runs.c.result, EARLIER)
 """What `_parse` needs. One statement reads it all, so its parts are from the same moment."""
 _ADD_TAGS = schema.tags.insert()
 _DROP_TAGS = schema.tags.delete().where(schema.tags.c.run == sa.bindparam("number"))
-_ELSEWHERE = "elsewhere"
-"""The status of a row with no result, which workers of release 0.3.0 write for a Temporal run."""
 UNTIL_RELEASED = 1e12
 """The `lease_until` of a run that a workflow holds. That outlives its workers, so it has no end."""
 
 
 def fetch(database: Database, run_id: str) -> InvariantResult | None:
-    query = _RESULTS.where(runs.c.id == run_id, runs.c.status != _ELSEWHERE)
-    rows = database.read(query)
+    rows = database.read(_RESULTS.where(runs.c.id == run_id))
     return _parse(rows[0]) if rows else None
 
 
@@ -87,10 +85,12 @@ def prune(database: Database, cutoff: float, *, evidence: bool) -> int:
         connection.execute(schema.cycles.delete().where(schema.cycles.c.run.in_(gone)))
         return len(gone)
 
-    pruned, last = 0, 0
+    pruned = 0
+    last = 0
     batch = sa.select(runs.c.number).where(*old).order_by(runs.c.number).limit(_BATCH)
-    while numbers := [row.number for row in database.read(batch.where(runs.c.number > last))]:
-        pruned += database.write(lambda connection: empty(connection, numbers))
+    while rows := database.read(batch.where(runs.c.number > last)):
+        numbers = [row.number for row in rows]
+        pruned += database.write(partial(empty, numbers=numbers))
         last = numbers[-1]
     if evidence:
         stale = schema.evidence.delete().where(schema.evidence.c.saved_at <= cutoff)
@@ -102,9 +102,8 @@ def evidence_for(database: Database, signatures: Iterable[str]) -> list[Evidence
     """Oldest first."""
     kept = schema.evidence.c
     query = sa.select(kept.record).where(kept.signature.in_(set(signatures)))
-    return [
-        Evidence.model_validate_json(row[0]) for row in database.read(query.order_by(kept.saved_at))
-    ]
+    rows = database.read(query.order_by(kept.saved_at))
+    return [Evidence.model_validate_json(row.record) for row in rows]
 
 
 def progress(result: InvariantResult) -> tuple[int, float]:
@@ -150,7 +149,7 @@ _HOLDER = sa.select(runs.c.lease).where(runs.c.id == sa.bindparam("run")).with_f
 
 
 def check_fence(database: Database, connection: sa.Connection, run_id: str) -> None:
-    """Else the worker that has taken over would judge the run without knowing of the call."""
+    """Refuse a call after a takeover, since the new worker would judge the run without it."""
     fence = _FENCE.get()
     if fence is None or (fence.database, fence.run_id) != (database.identity, run_id):
         return
@@ -167,13 +166,15 @@ def take_row(
     resuming: bool,
 ) -> None:
     """Give a run's row these columns of a lease. The row is made if the store lacks it."""
-    run_id, now = result.run_id, database.now
+    run_id = result.run_id
+    now = database.now
     started = result.started_at.timestamp() if result.started_at else now
     row = {"started_at": started, **lease, **columns_of(database, result)}
-    adopted = runs.c.status == _ELSEWHERE if resuming else sa.false()
     new = database.insert(runs).values(id=run_id, **row)
-    new = new.on_conflict_do_update(index_elements=["id"], set_=row, where=adopted)
-    if number := connection.scalar(new.returning(runs.c.number)):
+    # Unlike `DO NOTHING`, an update that changes nothing locks the row that is there.
+    new = new.on_conflict_do_update(index_elements=["id"], set_=row, where=sa.false())
+    number = connection.scalar(new.returning(runs.c.number))
+    if number:
         write_tags(connection, number, result.tags)
         write_evidence(database, connection, result.evidence)
         return
@@ -228,8 +229,9 @@ def write_tags(connection: sa.Connection, number: int, tags: Mapping[str, str]) 
 
 
 def write_evidence(database: Database, connection: sa.Connection, evidence: list[Evidence]) -> None:
-    # In one order, so that two runs cannot each hold a row that the other waits for.
-    for slot, record in sorted({_slot(record): record for record in evidence}.items()):
+    by_slot = {_slot(record): record for record in evidence}
+    # Rows are written in one order, so that two runs cannot deadlock.
+    for slot, record in sorted(by_slot.items()):
         latest = {"saved_at": database.now, "record": record.model_dump_json()}
         new = database.insert(schema.evidence).values(
             signature=record.invariant_signature, slot=slot, **latest

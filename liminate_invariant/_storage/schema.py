@@ -108,7 +108,7 @@ pruned = Table(
     sqlite_with_rowid=False,
 )
 
-# The lives that sessions had under schema 1, whose totals `former.py` finds.
+# The lives that sessions had under schema 1, whose totals `migrations/former.py` finds.
 former_lives = Table(
     "invariant_former_lives",
     metadata,

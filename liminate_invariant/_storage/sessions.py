@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import sqlalchemy as sa
-from sqlalchemy import bindparam as given
+from sqlalchemy import bindparam
 
 from .._models.store_errors import StoreError
 from .database import Database
@@ -44,14 +44,16 @@ class Sessions:
 
     def __init__(self, database: Database, entered: EnteredSessions, idle: float) -> None:
         self._entered = entered
-        self._database, self._idle = database, idle
+        self._database = database
+        self._idle = idle
         self._lock = threading.Lock()
         self._uses: dict[str, _Use] = {}
-        self._teller: threading.Thread | None = None
-        now, this = database.now, sessions.c.id == given("session")
-        alive = sessions.c.ends > now - given("kept", type_=sa.Double)
+        self._renewer: threading.Thread | None = None
+        now = database.now
+        this = sessions.c.id == bindparam("session")
+        alive = sessions.c.ends > now - bindparam("kept", type_=sa.Double)
         new = database.insert(sessions).values(
-            id=given("session"), life=given("new"), ends=now + idle
+            id=bindparam("session"), life=bindparam("new"), ends=now + idle
         )
         life = sa.case((alive, sessions.c.life), else_=new.excluded.life)
         # Guards with different timeouts may share a session.
@@ -62,32 +64,38 @@ class Sessions:
         self._use = database.compile(use.returning(sessions.c.life))
         self._life = sa.select(sessions.c.life).where(this, alive)
         self._state = self._life.add_columns(sessions.c.edits)
-        ends = now + given("left", type_=sa.Double)
-        extend = sessions.update().where(this, alive, sessions.c.ends < ends, database.lax)
+        ends = now + bindparam("left", type_=sa.Double)
+        extend = sessions.update().where(this, alive, sessions.c.ends < ends, database.no_sync)
         self._extend = database.compile(extend.values(ends=ends))
 
     def use(self, connection: sa.Connection, session: str) -> str:
         """The session's life, which is a new one if it was idle for too long."""
-        [(life,)] = self._use.run(connection, **self._naming(session), new=os.urandom(8).hex())
+        [(life,)] = self._use.run(connection, **self._parameters(session), new=os.urandom(8).hex())
         return str(life)
 
     def remember(self, session: str, life: str, since: float) -> None:
         """Note what `use` gave, once that is committed."""
-        if use := self._uses.get(session):
-            use.life, use.seen = life, since
+        use = self._uses.get(session)
+        if use:
+            use.life = life
+            use.seen = since
 
     def known(self, session: str) -> str | None:
         """The session's life, if that was renewed a moment ago, and so cannot have ended."""
         use = self._uses.get(session)
-        return use.life if use and time.monotonic() - use.seen < min(self._idle / 10, 5) else None
+        if use and time.monotonic() - use.seen < min(self._idle / 10, 5):
+            return use.life
+        return None
 
     def state(self, session: str) -> tuple[str, int] | None:
         """Its life and the number of its edits. None if it is idle."""
-        rows = self._database.read(self._state.params(self._naming(session)))
-        return (rows[0].life, rows[0].edits) if rows else None
+        rows = self._database.read(self._state.params(self._parameters(session)))
+        if not rows:
+            return None
+        return rows[0].life, rows[0].edits
 
     def life(self, session: str) -> sa.ScalarSelect[str]:
-        return self._life.params(self._naming(session)).scalar_subquery()
+        return self._life.params(self._parameters(session)).scalar_subquery()
 
     def has_lost_calls(self, session: str) -> bool:
         name = digest(session)
@@ -104,9 +112,11 @@ class Sessions:
                 use = self._uses[session] = _Use(time.monotonic())
                 self._entered.add(session, self._idle)
             use.blocks += 1
-            if not (self._teller and self._teller.is_alive()):
-                self._teller = threading.Thread(target=self._tell, name="invariant", daemon=True)
-                self._teller.start()
+            if not (self._renewer and self._renewer.is_alive()):
+                self._renewer = threading.Thread(
+                    target=self._keep_renewing, name="invariant", daemon=True
+                )
+                self._renewer.start()
         try:
             yield
         finally:
@@ -116,25 +126,31 @@ class Sessions:
 
     def _recent(self, session: str) -> _Use | None:
         use = self._uses.get(session)
-        return use if use and (use.blocks or time.monotonic() - use.ended < self._idle) else None
+        if use and (use.blocks or time.monotonic() - use.ended < self._idle):
+            return use
+        return None
 
-    def _naming(self, session: str) -> dict[str, object]:
+    def _parameters(self, session: str) -> dict[str, object]:
         use = self._recent(session)
-        return {"session": digest(session), "kept": time.monotonic() - use.began if use else 0.0}
+        kept = time.monotonic() - use.began if use else 0.0
+        return {"session": digest(session), "kept": kept}
 
-    def _tell(self) -> None:
+    def _keep_renewing(self) -> None:
         while True:
             time.sleep(min(self._idle / 3, _LONGEST_PAUSE))
             with self._lock:
-                now, uses = time.monotonic(), list(self._uses.items())
+                now = time.monotonic()
+                uses = list(self._uses.items())
                 if not uses:
-                    self._teller = None
+                    self._renewer = None
                     return
             for session, use in uses:
-                left = self._idle - (0 if use.blocks else time.monotonic() - use.ended)
+                left = self._idle
+                if not use.blocks:
+                    left -= time.monotonic() - use.ended
                 try:
                     if left > 0:
-                        self._database.change(self._extend, **self._naming(session), left=left)
+                        self._database.change(self._extend, **self._parameters(session), left=left)
                 except StoreError:
                     break
                 with self._lock:

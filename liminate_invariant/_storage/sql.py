@@ -25,7 +25,8 @@ _PAUSE = 0.2
 
 class SqlRunStore(RunStore):
     def __init__(self, store: BaseStore, run_id: str) -> None:
-        self._store, self._run_id = store, run_id
+        self._store = store
+        self._run_id = run_id
         self._workers = workers_of(store)
         self._lease: Lease | None = None
 
@@ -88,4 +89,6 @@ def latest_copy(store: BaseStore, checkpoint: object) -> object:
     stored = SqlRunStore(store, state.run_id).load()
     if stored is None or stored.started_at != state.started_at:
         return checkpoint
-    return stored if progress(stored) >= (len(state.history), state.duration or 0) else checkpoint
+    if progress(stored) < (len(state.history), state.duration or 0):
+        return checkpoint
+    return stored

@@ -20,9 +20,10 @@ class Statement(NamedTuple):
     def run(self, connection: sa.Connection, **values: Any) -> Any:
         """The driver's cursor. Errors are as SQLAlchemy would raise them."""
         driver: Any = connection.connection.dbapi_connection
-        given = [{**self.constants, **values}] if self.constants else []
         try:
-            return driver.execute(self.sql, *given)
+            if self.constants:
+                return driver.execute(self.sql, {**self.constants, **values})
+            return driver.execute(self.sql)
         except connection.dialect.loaded_dbapi.Error as error:
             lost = connection.dialect.is_disconnect(error, driver, None)
             if lost:

@@ -195,9 +195,10 @@ def workers_of(store: BaseStore) -> Workers:
 class Pages(Generic[T]):
     """What `Store.runs` and `Store.calls` give. It is read once."""
 
-    # Not an async generator, which would be left unfinished by a reader that stops early.
+    # It is not an async generator, which a reader that stops early would leave unfinished.
     def __init__(self, start: Callable[[], Iterator[list[T]]], workers: Workers) -> None:
-        self._start, self._workers = start, workers
+        self._start = start
+        self._workers = workers
         self._pages: Iterator[list[T]] | None = None
         self._page: deque[T] = deque()
 

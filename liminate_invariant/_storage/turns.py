@@ -22,26 +22,27 @@ _TRY = "SELECT pg_try_advisory_lock({})"
 _UNLOCK = "SELECT pg_advisory_unlock({})"
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = 0"
 
-_CLAIMS: dict[tuple[int, str, int], "Turn"] = {}
+_CLAIMS: dict[tuple[int, str, int], "_KeyLock"] = {}
 """By process, since a forked child inherits no lock; and by database and number."""
 
 
-class Turn:
-    """One call's. Any thread may use it, and none of its methods waits for another call."""
+class _KeyLock:
+    """One call's lock on one key. Any thread may use it, and it never waits for another call."""
 
     def __init__(self, database: Database, digest: str) -> None:
-        self.patience = database.timeout
-        self._database, self._number = database, int(digest[:15], 16)
+        self._database = database
+        self._number = int(digest[:15], 16)
         self._claim = os.getpid(), database.identity, self._number
         self._lock = threading.Lock()
-        self._taken = self._over = False
+        self._taken = False
+        self._over = False
 
     @property
     def _key(self) -> int:
         return self._database.lock_key(self._number)
 
     def take(self) -> bool:
-        self._database.open()  # One that is refused gets no file beside it.
+        self._database.open()  # A database that is refused must get no lock file beside it.
         with self._lock:
             # A cancelled caller's thread may come after `leave`.
             if self._over or _CLAIMS.setdefault(self._claim, self) is not self:
@@ -63,9 +64,10 @@ class Turn:
 
     def leave(self) -> None:
         with self._lock:
-            taken, self._taken, self._over = self._taken, False, True
-            if not taken:
+            self._over = True
+            if not self._taken:
                 return
+            self._taken = False
             if self._database.is_sqlite:
                 _FILES.unlock(self._database.name, self._number)
             else:
@@ -73,25 +75,25 @@ class Turn:
             del _CLAIMS[self._claim]
 
 
-class Turns:
-    """One call's turns for several keys. All calls take them in the same order."""
+class StoredTurn:
+    """One call's locks on several keys. All calls take them in the same order."""
 
     def __init__(self, database: Database, digests: list[str]) -> None:
         self.patience = database.timeout
-        self._turns = [Turn(database, digest) for digest in digests]
+        self._locks = [_KeyLock(database, digest) for digest in digests]
         self._taken = 0
 
     def take(self) -> bool:
-        while self._taken < len(self._turns) and self._turns[self._taken].take():
+        while self._taken < len(self._locks) and self._locks[self._taken].take():
             self._taken += 1
-        return self._taken == len(self._turns)
+        return self._taken == len(self._locks)
 
     def is_held(self) -> bool:
-        return all(turn.is_held() for turn in self._turns)
+        return all(lock.is_held() for lock in self._locks)
 
     def leave(self) -> None:
-        for turn in self._turns:
-            turn.leave()
+        for lock in self._locks:
+            lock.leave()
 
 
 class _AdvisoryLocks:
@@ -112,7 +114,8 @@ class _AdvisoryLocks:
             for _ in range(2):
                 if self._connection is None:
                     self._begin(database)
-                if rows := self._run(_TRY.format(number)):
+                rows = self._run(_TRY.format(number))
+                if rows:
                     [(taken,)] = rows
                     if taken:
                         self._held.add(number)
@@ -158,7 +161,8 @@ class _AdvisoryLocks:
             return []
 
     def _close(self) -> None:
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._connection = None
         self._held.clear()
         if connection is not None:
             connection.close()
@@ -177,7 +181,7 @@ def _locks_in(database: Database) -> _AdvisoryLocks:
 class _LockFiles:
     """Each is open once, as long as a byte is locked: closing it anywhere would drop them all."""
 
-    # Not `filelock`, which locks whole files, and so would leave one behind for every session.
+    # `filelock` locks whole files, and so would leave one behind for every session.
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._open: dict[str, int] = {}
@@ -223,8 +227,10 @@ def _set_byte(file: int, offset: int, *, locked: bool) -> None:
         import msvcrt
 
         os.lseek(file, offset, os.SEEK_SET)
-        msvcrt.locking(file, msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK, 1)
+        mode = msvcrt.LK_NBLCK if locked else msvcrt.LK_UNLCK
+        msvcrt.locking(file, mode, 1)
     else:
         import fcntl
 
-        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB if locked else fcntl.LOCK_UN, 1, offset)
+        mode = (fcntl.LOCK_EX | fcntl.LOCK_NB) if locked else fcntl.LOCK_UN
+        fcntl.lockf(file, mode, 1, offset)

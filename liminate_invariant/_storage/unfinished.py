@@ -51,7 +51,8 @@ class UnfinishedJobs:
 
     def remove(self, job_id: str | int) -> None:
         with self._lock:
-            if path := self._files.pop(str(job_id), None):
+            path = self._files.pop(str(job_id), None)
+            if path:
                 path.unlink(missing_ok=True)
 
     def tidy(self) -> None:

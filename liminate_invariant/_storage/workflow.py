@@ -96,7 +96,8 @@ class WorkflowRunStore(RunStore):
     def _update(
         self, connection: sa.Connection, result: InvariantResult | None, until: float
     ) -> None:
-        database, writer = self._database, self._writer
+        database = self._database
+        writer = self._writer
         changes: dict[str, Any] = {"lease": writer.token, "lease_until": until}
         query = sa.select(runs.c.lease).where(self._this).with_for_update()
         last = _writer_of(connection.scalar(query))

@@ -11,7 +11,7 @@ import pytest
 
 import liminate_invariant as invariant
 from liminate_invariant._guards.ledger import Meter
-from liminate_invariant._storage.meters import Row
+from liminate_invariant._storage.meters import MeterRow
 from tests.stores.shop import HONEST, runs, tracked
 
 DATA = Path(__file__).parent.parent / "data" / "store-1"
@@ -128,7 +128,7 @@ def test_its_runs_open_and_go_on(old):
 
 def test_a_pruned_total_counts_under_a_value_that_has_a_separator(tmp_path):
     file = shutil.copy(DATA.parent / "format-2" / "totals.db", tmp_path)
-    row = Row.of(Meter(("refund", "total", "amount", "order", "w-9")), None)
+    row = MeterRow.of(Meter(("refund", "total", "amount", "order", "w-9")), None)
     with closing(sqlite3.connect(file)) as database, database:
         database.execute("INSERT INTO invariant_meters (id, total) VALUES (?, '70')", [row.id])
     guard = invariant.Guard(store=invariant.Store(file))
@@ -136,3 +136,21 @@ def test_a_pruned_total_counts_under_a_value_that_has_a_separator(tmp_path):
     refund = guard.tool(name="refund", limits=[limit])(lambda order, amount: None)
     with guard.session("a"):
         assert [runs(refund, "W-9", 31), runs(refund, "W-9", 30)] == [False, True]
+
+
+def test_a_run_that_only_temporal_kept_can_be_resumed_into_it(tmp_path):
+    file = shutil.copy(DATA / "sqlite.db", tmp_path)
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute(
+            "INSERT INTO invariant_runs (id, status, started_at, saved_at, lease, lease_until) "
+            "VALUES ('temporal', 'elsewhere', 1, 1, '00000000010000000001', 0)"
+        )
+    store = invariant.Store(file)
+    with pytest.raises(invariant.StoreError, match="has no run"):
+        anyio.run(store.result, "temporal")
+    waiting = invariant.verify_sync(
+        'require ci is "pass"', probes={"ci": lambda: invariant.PENDING}, run_id="temporal"
+    )
+    probes = {"ci": lambda: "pass"}
+    assert anyio.run(lambda: invariant.resume(waiting.checkpoint, pytest.fail, probes, store=store))
+    assert anyio.run(store.result, "temporal").converged

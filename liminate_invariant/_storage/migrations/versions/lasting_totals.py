@@ -62,6 +62,9 @@ def upgrade() -> None:
         "INSERT INTO invariant_tallies SELECT 'schema 1', '' "
         "WHERE EXISTS (SELECT 1 FROM invariant_meters)"
     )
+    # Such a row has no result. It only told the attempts of a Temporal run apart, and would keep
+    # that run from being resumed into this store.
+    op.execute("DELETE FROM invariant_runs WHERE status = 'elsewhere'")
 
 
 def _describe_calls(connection: sa.Connection) -> None:

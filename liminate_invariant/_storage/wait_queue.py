@@ -8,15 +8,16 @@ from .._models.store_errors import StoreFault
 from .._support.workers import QUEUED_AT
 
 
-class Line:
-    """First come, first served. A wait counts against the timeout only while the line stands still.
+class WaitQueue:
+    """First come, first served. The timeout runs only while the queue stands still.
 
     So no caller fails merely because many are ahead of it. If the database is stuck, all who wait
     give up together, and not one timeout after another.
     """
 
     def __init__(self, places: int, timeout: float) -> None:
-        self._free, self._timeout = places, timeout
+        self._free = places
+        self._timeout = timeout
         self._lock = threading.Lock()
         self._waiting: deque[threading.Event] = deque()
         self._moved = 0.0
@@ -24,7 +25,7 @@ class Line:
         """The error of the last thread to leave, if the database was locked or unreachable."""
 
     def enter(self, *, ahead: bool = False) -> bool:
-        """False, without a place, if the line has stood still for the whole timeout."""
+        """False, without a place, if the queue has stood still for the whole timeout."""
         now = time.monotonic()
         with self._lock:
             if self._free:
@@ -39,7 +40,10 @@ class Line:
                 self._waiting.append(called)
         arrived = QUEUED_AT.get() or now
         try:
-            while (left := max(arrived, self._moved) + self._timeout - time.monotonic()) > 0:
+            while True:
+                left = max(arrived, self._moved) + self._timeout - time.monotonic()
+                if left <= 0:
+                    break
                 if called.wait(left):
                     return True
         except BaseException:

@@ -1,7 +1,6 @@
 """Brings the stored state of an earlier release to today's schema, which is `_core/state.py`.
 
-No other code knows of older formats. A key that a step does not know stays where it is, so that
-the schema refuses it by name.
+A key that a step does not know stays where it is, so that the schema refuses it by name.
 """
 
 import re
@@ -9,14 +8,15 @@ from decimal import Context
 from fractions import Fraction
 from typing import Any
 
-from .._models.effect_notes import effect_notes
-from .._models.errors import CheckpointError
-from .._models.policy import DEFAULT_POLICY
-from .._models.values import normalize_key
+from ..._models.effect_notes import effect_notes
+from ..._models.effects import Call
+from ..._models.errors import CheckpointError
+from ..._models.policy import DEFAULT_POLICY
+from ..._models.values import normalize_key
 
 Stored = dict[str, Any]
 
-STAND_IN = "It stands for a call of which an earlier release kept only the totals."
+_STAND_IN = "It stands for a call of which an earlier release kept only the totals."
 _MOST_CALLS = 1_000_000
 
 
@@ -39,12 +39,14 @@ def from_format_2(state: Stored) -> Stored:
     state["narratia"] = _taken(state, "has_proposer", "decisions")
     state["files"] = {"pinned": state.pop("judge_files", {}), **_taken(state, "watched_tree")}
 
-    sampling = state["sampling"] = _taken(state, "probes", "baseline", "probe_states")
+    sampling = _taken(state, "probes", "baseline", "probe_states")
+    state["sampling"] = sampling
     sampling["calls"] = state.pop("probe_calls")
     sampling["restarts"] = max(state.pop("attempts", 0) - cycle["number"], 0)
     for probe in sampling["probes"].values():
         probe["after"] = probe.get("after") or []
-    if protected := _protected_files(sampling):
+    protected = _protected_files(sampling)
+    if protected:
         state["files"]["snapshot"] = protected
 
     guard = _taken(state, "session", "tools", "calls", "call_prefix", "later_calls", "ledger_mark")
@@ -52,9 +54,19 @@ def from_format_2(state: Stored) -> Stored:
     return state
 
 
+def is_stand_in(call: Call) -> bool:
+    """Whether `from_format_2` made the call up, from an effect's totals."""
+    return call.id.startswith(_stand_in_prefix(call.run_id))
+
+
+def _stand_in_prefix(run_id: str) -> str:
+    return f"earlier-{run_id}:"
+
+
 def _effects(books: Stored, run_id: str) -> Stored | None:
     """A tracker's effects had totals and no calls. They get stand-ins that add up to the same."""
-    surfaces, early = books.pop("surfaces", {}), books.pop("early", [])
+    surfaces = books.pop("surfaces", {})
+    early = books.pop("early", [])
     # Only their order tells whether the awaited effect followed the calls that came too early.
     calls = [_early_call(call) for call in early if call.get("followed")]
     for effect, totals in surfaces.items():
@@ -63,7 +75,7 @@ def _effects(books: Stored, run_id: str) -> Stored | None:
     if not (calls or books):
         return None
     for number, call in enumerate(calls):
-        call.update(id=f"earlier-{run_id}:{number}", run_id=run_id, reason=STAND_IN)
+        call.update(id=f"{_stand_in_prefix(run_id)}{number}", run_id=run_id, reason=_STAND_IN)
     own = {"session": f"effects:{run_id}", "call_prefix": "earlier-", "own_session": True}
     return {**own, "calls": calls, **books}
 
@@ -82,16 +94,23 @@ def _stand_ins(effect: str, totals: Stored) -> list[Stored]:
     The first call has the amount that is known to be delivered, and the last has the uncertain
     rest.
     """
-    count, returned = totals.pop("calls", 0), totals.pop("returned", False)
+    count = totals.pop("calls", 0)
+    returned = totals.pop("returned", False)
     if count > _MOST_CALLS:
         raise CheckpointError(f"The run's stored state is damaged: it counts {count} calls.")
     watched = not totals.pop("enforced", False)
     notes = effect_notes(totals.pop("mode", "DIRECT"), watched=watched, listed=False)
-    sums, gains, delivered = (totals.pop(key, {}) for key in ("sums", "gains", "delivered"))
+    sums = totals.pop("sums", {})
+    gains = totals.pop("gains", {})
+    delivered = totals.pop("delivered", {})
     # The extra argument keeps a later call from being taken for a repeat of a stand-in.
     arguments = [{"stands in": True, **dict.fromkeys(sums, "0")} for _ in range(count)]
-    for name in sums if count else ():
-        net, gained, sure = (_fraction(by.get(name, "0")) for by in (sums, gains, delivered))
+    if not arguments:
+        return []
+    for name in sums:
+        net = _fraction(sums[name])
+        gained = _fraction(gains.get(name, "0"))
+        sure = _fraction(delivered.get(name, "0"))
         amounts = [Fraction(0)] * count
         amounts[0] += sure
         amounts[-1] += gained - sure
@@ -103,7 +122,7 @@ def _stand_ins(effect: str, totals: Stored) -> list[Stored]:
         {"tool": effect, "arguments": given, "outcome": "unknown", "digests": notes, **totals}
         for given in arguments
     ]
-    if calls and returned:
+    if returned:
         calls[0]["outcome"] = "succeeded"
     return calls
 

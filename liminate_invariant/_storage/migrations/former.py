@@ -7,8 +7,8 @@ have been pruned. The old id is therefore computed from the values of each new c
 import re
 from collections.abc import Iterable
 
-from .._guards.ledger import Meter, Respelled
-from .meters import Row
+from ..._guards.ledger import Meter, Respelled
+from ..meters import MeterRow
 
 UPGRADED = "schema 1"
 """The id of a row in `tallies`, which the migration writes if the store had totals."""
@@ -16,7 +16,7 @@ UPGRADED = "schema 1"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def former_rows(meter: Meter, lives: Iterable[str | None]) -> list[Row]:
+def former_rows(meter: Meter, lives: Iterable[str | None]) -> list[MeterRow]:
     """The rows in which schema 1 may have kept this meter's total.
 
     A session began a new life each time it expired, and each of its `lives` had its own totals.
@@ -25,9 +25,15 @@ def former_rows(meter: Meter, lives: Iterable[str | None]) -> list[Row]:
         return []
     if meter.session is None or meter.window is not None:
         lives = [None]
+    current = MeterRow.of(meter, None)
     keys = _spellings(meter.key)
-    rows = [Row.of(meter._replace(key=key), life) for life in lives for key in keys]
-    return [row for row in rows if row != Row.of(meter, None)]
+    rows = []
+    for life in lives:
+        for key in keys:
+            row = MeterRow.of(meter._replace(key=key), life)
+            if row != current:
+                rows.append(row)
+    return rows
 
 
 def _spellings(key: tuple[str, ...]) -> list[tuple[str, ...]]:
@@ -39,5 +45,8 @@ def _spellings(key: tuple[str, ...]) -> list[tuple[str, ...]]:
                 values.append(value.written)
             if _UUID.fullmatch(value):
                 values += [value.replace("-", ""), f"{{{value}}}", f"urn:uuid:{value}"]
-            return [(*key[:-1], mark + text) for text in values for mark in ("", "#")]
+            keys = []
+            for text in values:
+                keys += [(*key[:-1], text), (*key[:-1], "#" + text)]
+            return keys
     return [key]
