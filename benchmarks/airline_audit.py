@@ -45,7 +45,8 @@ def show_shares(title: str, flags: Flags, conversations: list[dict[str, Any]]) -
     seen = Counter((talk["reward"] == 1, talk["id"] in flagged) for talk in conversations)
     print(f"{title}: {len(flags)} calls")
     for word, succeeded in ("failed", False), ("successful", True):
-        hit, total = seen[succeeded, True], seen[succeeded, True] + seen[succeeded, False]
+        hit = seen[succeeded, True]
+        total = hit + seen[succeeded, False]
         print(f"  {word} conversations: {hit} of {total} ({hit / max(total, 1):.0%})")
 
 

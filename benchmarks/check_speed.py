@@ -11,17 +11,28 @@ import liminate
 from liminate_invariant import Contract
 
 ROUNDS = 15
-TEN_RULES = "\n".join(
-    f"require amount-{n} is not above 100" if n % 2 else f'forbid state-{n} is "closed"'
-    for n in range(10)
-)
-TEN_VALUES = {
-    f"amount-{n}" if n % 2 else f"state-{n}": 12.5 if n % 2 else "open" for n in range(10)
-}
+
+
+def ten_rules() -> tuple[str, dict[str, object]]:
+    """A contract, and values that pass it."""
+    rules = []
+    values: dict[str, object] = {}
+    for number in range(10):
+        if number % 2:
+            rules.append(f"require amount-{number} is not above 100")
+            values[f"amount-{number}"] = 12.5
+        else:
+            rules.append(f'forbid state-{number} is "closed"')
+            values[f"state-{number}"] = "open"
+    return "\n".join(rules), values
+
+
+TEN_RULES, TEN_VALUES = ten_rules()
 
 
 def check(contract: Contract, values: object) -> Callable[[], object]:
-    if not (verdict := contract.check(values)):
+    verdict = contract.check(values)
+    if not verdict:
         sys.exit(f"The values must pass: {verdict.failures[0]['message']}")
     return lambda: contract.check(values)
 
@@ -34,10 +45,9 @@ def engine() -> None:
 
 def medians(*works: Callable[[], object], calls: int) -> list[float]:
     """The works take turns, so that a busy machine slows them all."""
-    rounds = [
-        [timeit(work, timer=process_time, number=calls) / calls for work in works]
-        for _ in range(ROUNDS)
-    ]
+    rounds = []
+    for _ in range(ROUNDS):
+        rounds.append([timeit(work, timer=process_time, number=calls) / calls for work in works])
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
@@ -46,7 +56,8 @@ def main() -> int:
     met = theirs / ours >= 10
     print(f"Processor time, median of {ROUNDS} rounds")
     print(f"ten rules: check {ours * 1e6:.0f} µs, liminate.run {theirs * 1e6:.0f} µs")
-    print(f"  ratio {theirs / ours:.1f}, target >= 10: {'ok' if met else 'MISSED'}")
+    verdict = "ok" if met else "MISSED"
+    print(f"  ratio {theirs / ours:.1f}, target >= 10: {verdict}")
     return int(not met)
 
 

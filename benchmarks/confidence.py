@@ -19,35 +19,44 @@ CYCLES = (1, 5, 20)
 RULE = 'require tests is "pass"'
 
 
-def attempt(test: SequentialTest, p: float, chance: random.Random) -> tuple[bool, int]:
+def attempt(test: SequentialTest, rate: float, chance: random.Random) -> tuple[bool, int]:
     passes = failures = 0
     while (shown := test.decide(passes, failures)) is None:
-        passed = chance.random() < p
-        passes, failures = passes + passed, failures + (not passed)
+        if chance.random() < rate:
+            passes += 1
+        else:
+            failures += 1
     return shown, passes + failures
 
 
-def simulate(p: float) -> tuple[list[float], float]:
+def simulate(rate: float) -> tuple[list[float], float]:
     """The share accepted within each number of cycles, and the first cycle's mean samples."""
-    chance, accepted_in, samples = random.Random(0), [], 0
+    chance = random.Random(0)
+    accepted_in = []
+    samples = 0
     for _ in range(RUNS):
         for cycle in range(1, max(CYCLES) + 1):
-            shown, taken = attempt(SequentialTest(0.9, 0.95, cycle), p, chance)
-            samples += taken if cycle == 1 else 0
+            shown, taken = attempt(SequentialTest(0.9, 0.95, cycle), rate, chance)
+            if cycle == 1:
+                samples += taken
             if shown:
                 accepted_in.append(cycle)
                 break
-    return [sum(cycle <= most for cycle in accepted_in) / RUNS for most in CYCLES], samples / RUNS
+    shares = []
+    for most in CYCLES:
+        shares.append(sum(cycle <= most for cycle in accepted_in) / RUNS)
+    return shares, samples / RUNS
 
 
-async def resumed(p: float) -> float:
-    chance, accepted = random.Random(0), 0
+async def resumed(rate: float) -> float:
+    chance = random.Random(0)
+    accepted = 0
 
     async def idle(task: invariant.AgentTask) -> None:
         return None
 
     async def sample() -> str:
-        return "pass" if chance.random() < p else "fail"
+        return "pass" if chance.random() < rate else "fail"
 
     probes = {"tests": invariant.Probe(sample, pass_rate=0.9, confidence=0.95)}
     for _ in range(LOOP_RUNS):
@@ -59,16 +68,23 @@ async def resumed(p: float) -> float:
 
 
 async def main() -> int:
-    row, missed = "{:>6} {:>8} {:>9} {:>10} {:>10} {:>8}  {}".format, False
+    row = "{:>6} {:>8} {:>9} {:>10} {:>10} {:>8}  {}".format
+    missed = False
     print(f"Accepted, of {RUNS:,} simulated runs and of {LOOP_RUNS:,} with four resumes; seed 0")
     print(row("p", "1 cycle", "5 cycles", "20 cycles", "resumes", "samples", "target"))
-    for p in RATES:
-        shares, samples = simulate(p)
-        shares.append(await resumed(p))
-        met = max(shares) <= 0.05 if p < 0.9 else min(shares) >= 0.9
+    for rate in RATES:
+        shares, samples = simulate(rate)
+        shares.append(await resumed(rate))
+        if rate < 0.9:
+            target = "<= 5%"
+            met = max(shares) <= 0.05
+        else:
+            target = ">= 90%"
+            met = min(shares) >= 0.9
         missed |= not met
-        target = f"{'<= 5%' if p < 0.9 else '>= 90%'} {'ok' if met else 'MISSED'}"
-        print(row(p, *(f"{share:.2%}" for share in shares), f"{samples:.1f}", target))
+        verdict = "ok" if met else "MISSED"
+        cells = [f"{share:.2%}" for share in shares]
+        print(row(rate, *cells, f"{samples:.1f}", f"{target} {verdict}"))
     return int(missed)
 
 

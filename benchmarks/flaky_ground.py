@@ -62,7 +62,9 @@ def within(bounds: tuple[float, float] | None, *figures: float) -> bool:
 def wanted(bounds: tuple[float, float] | None, unit: str = "") -> str:
     if bounds is None:
         return "-"
-    return f"{'=' if bounds[0] == bounds[1] else '<='} {bounds[1]:g}{unit}"
+    least, most = bounds
+    sign = "=" if least == most else "<="
+    return f"{sign} {most:g}{unit}"
 
 
 async def main() -> int:
@@ -83,7 +85,8 @@ async def main() -> int:
         cells = [f"{accepted:.2f}%", wanted(target.accepted, "%")]
         cells += [f"{blamed:.2f}%", wanted(target.blamed, "%")]
         cells += [f"{sum(calls) / RUNS:.1f}", str(max(calls)), wanted(target.calls)]
-        print(row(f"{p:g}", *cells, "ok" if met else "MISSED"))
+        verdict = "ok" if met else "MISSED"
+        print(row(f"{p:g}", *cells, verdict))
     return int(missed)
 
 

@@ -179,15 +179,19 @@ def proposals(seed: int) -> Iterator[Proposal]:
         yield chance.choices(proposers, weights)[0].proposal()
 
 
+def on_trial(rules: list[str]) -> str:
+    """The rules in a block that reads `trial` and `tried`, so that it can fail, as a claim must."""
+    return "\n  ".join(["when trial is 1", *rules, "require tried is 1"])
+
+
 class Search:
     """Changes one small value at a time, and keeps each change that fails no more claims."""
 
     def __init__(self, proposal: Proposal, steps: int) -> None:
         self.steps = steps
         self.chance = random.Random(0)
-        # With `trial`, each block can fail, as a contract's claims must.
-        blocks = [[f"require {proposal.guard}"], proposal.body]
-        guard, body = ("\n  ".join(["when trial is 1", *b, "require tried is 1"]) for b in blocks)
+        guard = on_trial([f"require {proposal.guard}"])
+        body = on_trial(proposal.body)
         self.contract = proposal.example.contract(guard, body)
         lines = self.contract.text.splitlines()
         first, second = (n for n, line in enumerate(lines, 1) if line == "when trial is 1")
@@ -195,7 +199,10 @@ class Search:
         self.kinds = proposal.example.contract().inputs
         rules = re.sub(r' because "[^"]*"', "", self.contract.text)
         written = [float(n) for n in re.findall(r" (\d+)\b", rules)]
-        self.numbers = sorted({n + step for n in written for step in (-1, -0.5, 0, 0.5, 1)})
+        nearby = set()
+        for number in written:
+            nearby.update(number + step for step in (-1, -0.5, 0, 0.5, 1))
+        self.numbers = sorted(nearby)
         self.lengths = [0, 1, 1, 2, 3, *(int(n) for n in self.numbers if 0 <= n <= 11)]
         quoted = re.findall(r'(?<!matches) "([^"]+)"', rules)
         self.own = re.findall(r'(?<!matches) "([^"]+)"', proposal.text)
@@ -237,7 +244,8 @@ class Search:
 
     def faults(self, values: dict[str, Any], wanted: set[str]) -> list[list[str]]:
         """For each claim that has the wrong verdict, its inputs."""
-        faults, broken = [], False
+        faults = []
+        broken = False
         for failure in self.contract.check(values | {"trial": 1, "tried": 1}).failures:
             part = self.parts.get(failure["line"], "claims")
             if failure["status"] == "INVALID_VALUE":
@@ -299,7 +307,8 @@ def measure(seed: int, count: int, steps: int) -> tuple[list[Result], int]:
     for proposal in proposals(seed):
         if len(results) == count:
             break
-        contract, began = proposal.example.contract(), time.perf_counter()
+        contract = proposal.example.contract()
+        began = time.perf_counter()
         decision = invariant.gate(proposal.text, contract)
         seconds = time.perf_counter() - began
         if decision.code == "UNDECIDABLE":
@@ -323,10 +332,12 @@ def main() -> int:
             print(f"{result.review}: {result.decision.message}\n{result.proposal.text}\n")
     print(f"{len(results)} proposals, and {refused} more that were refused for their form")
     for form in ("sum ", "count ", " contains ", " matches ", " each ", " includes ", " of "):
-        print(f"  with '{form.strip()}': {sum(form in r.proposal.text for r in results)}")
-    tally = Counter(
-        (r.decision.message if r.decision else r.decision.code, r.review) for r in results
-    )
+        having = sum(form in result.proposal.text for result in results)
+        print(f"  with '{form.strip()}': {having}")
+    tally: Counter[tuple[str, str]] = Counter()
+    for result in results:
+        label = result.decision.message if result.decision else result.decision.code
+        tally[label, result.review] += 1
     for (decision, verdict), number in sorted(tally.items()):
         print(f"{number:>4} {verdict:<12} {decision}")
     reviews = Counter(result.review for result in results)

@@ -37,14 +37,16 @@ def seconds(work: Callable[[], object]) -> float:
 
 def run_engine() -> None:
     outcome = liminate.run(SOURCE, inject=VALUES, enter_phase2=False)
-    if [r.status for r in outcome.results] != [liminate.ResultStatus.SUCCESS] * RULES:
+    if [result.status for result in outcome.results] != [liminate.ResultStatus.SUCCESS] * RULES:
         sys.exit("The engine did not pass every rule.")
 
 
 def medians(proposal: str, contract: invariant.Contract) -> list[float]:
     """Engine and gate take turns, so that a busy machine slows both."""
     works = (run_engine, lambda: invariant.gate(proposal, contract))
-    rounds = [[seconds(work) for work in works] for _ in range(REPEATS)]
+    rounds = []
+    for _ in range(REPEATS):
+        rounds.append([seconds(work) for work in works])
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
@@ -62,7 +64,8 @@ def main() -> int:
         ratio = gate / engine
         missed |= ratio > TARGET
         cells = [f"{engine * 1e3:.1f} ms", f"{gate * 1e3:.1f} ms", f"{ratio:.1f}", f"<= {TARGET}"]
-        print(row(name, code, *cells, "MISSED" if ratio > TARGET else "ok"))
+        verdict = "MISSED" if ratio > TARGET else "ok"
+        print(row(name, code, *cells, verdict))
     return int(missed)
 
 

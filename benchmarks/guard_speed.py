@@ -42,7 +42,8 @@ def against_cedar(amounts: Iterator[float]) -> list[float]:
     """A guard remembers the values that a claim has passed on, so repeats cost less."""
     guard = invariant.Guard()
     refund = guard.tool(CONTRACT, name="refund")(lambda amount, currency, status: True)
-    policies, entities = cedarpy.PolicySet.from_str(POLICY), cedarpy.Entities.from_json_str("[]")
+    policies = cedarpy.PolicySet.from_str(POLICY)
+    entities = cedarpy.Entities.from_json_str("[]")
     who = {"principal": 'Agent::"a"', "action": 'Action::"refund"', "resource": 'Order::"o"'}
 
     def ours(arguments: dict[str, Any] = GOOD) -> bool:

@@ -67,12 +67,15 @@ def status_seconds(root: Path) -> float:
 
 def cycle_seconds(root: Path) -> tuple[float, dict[str, list[tuple[float, float]]]]:
     """The baseline's time, and for each cycle of each case, its own and that of `git status`."""
-    plan = [case for case in CASES for _ in range(CYCLES)]
+    plan = []
+    for case in CASES:
+        plan += [case] * CYCLES
     asked, answered, ended, statuses = [], [], [], []
 
     def agent(task):
         asked.append(now())
-        if name := CASES[plan[task.cycle - 1]][0]:
+        name, _ = CASES[plan[task.cycle - 1]]
+        if name:
             with (root / name).open("a") as file:
                 file.write(f"# {task.cycle}\n")
         statuses.append(status_seconds(root))
@@ -101,16 +104,22 @@ def cycle_seconds(root: Path) -> tuple[float, dict[str, list[tuple[float, float]
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=50_000)
-    files, missed = parser.parse_args().files, False
+    files = parser.parse_args().files
+    missed = False
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
-        make(root := Path(folder, "project"), files)
+        root = Path(folder, "project")
+        make(root, files)
         baseline, times = cycle_seconds(root)
-    status = statistics.median(status for pairs in times.values() for _, status in pairs)
+    statuses = []
+    for pairs in times.values():
+        statuses += [status for _, status in pairs]
+    status = statistics.median(statuses)
     print(f"{files:,} files: git status {status:.3f} s, the first baseline {baseline:.1f} s")
     for case, pairs in times.items():
         own = statistics.median(own for own, _ in pairs)
-        target, slowest = CASES[case][1], max(own for own, _ in pairs)
+        _, target = CASES[case]
+        slowest = max(own for own, _ in pairs)
         over = own > target * status
         missed |= over
         verdict = "MISSED" if over else "ok"

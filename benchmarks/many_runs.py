@@ -44,7 +44,8 @@ class Measured(NamedTuple):
 def peak_bytes() -> int:
     if sys.platform == "linux":  # There, getrusage starts from the parent's peak.
         with open("/proc/self/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
+            [line] = [line for line in status if line.startswith("VmHWM")]
+        return int(line.split()[1]) * 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
@@ -150,8 +151,11 @@ def main() -> int:
     parser.add_argument("--guarded", type=int, default=20_000, help="guarded runs, in a batch")
     parser.add_argument("--store", help="for the stored runs; default: a new SQLite file")
     given = parser.parse_args()
-    runs, jobs, fewer = given.runs, given.jobs, given.jobs // 10
-    guarded, fewer_guarded = given.guarded, given.guarded // 10
+    runs = given.runs
+    jobs = given.jobs
+    fewer = jobs // 10
+    guarded = given.guarded
+    fewer_guarded = guarded // 10
     if min(runs, fewer, fewer_guarded, given.repeats) < 1:
         parser.error("give at least 1 run, 10 jobs, 10 guarded runs and 1 repeat")
 
@@ -159,9 +163,11 @@ def main() -> int:
     crowds = [apart(runs, runs, SLEEP) for _ in range(given.repeats)]
     many = statistics.median(crowd.seconds for crowd in crowds)
     each = max(crowd.peak - crowd.before for crowd in crowds) / runs
-    small, large = (apart(number, CONCURRENCY, 0) for number in (fewer, jobs))
+    small = apart(fewer, CONCURRENCY, 0)
+    large = apart(jobs, CONCURRENCY, 0)
     growth = large.peak / small.peak
-    early, late = (in_fresh_process(guarded_peak, number) for number in (fewer_guarded, guarded))
+    early = in_fresh_process(guarded_peak, fewer_guarded)
+    late = in_fresh_process(guarded_peak, guarded)
     threads, stored_seconds = in_fresh_process(stored_crowd, runs, given.store)
 
     row: Callable[..., str] = "{:<42} {:>22} {:>10} {:>10}  {}".format
@@ -187,7 +193,8 @@ def main() -> int:
     ]
     print(row("", "measured", "figure", "target", ""))
     for cells, (figure, target, met) in zip(rows, verdicts, strict=True):
-        print(row(*cells, figure, target, "ok" if met else "MISSED"))
+        verdict = "ok" if met else "MISSED"
+        print(row(*cells, figure, target, verdict))
     print(f"Agent calls under way at once: {min(crowd.at_once for crowd in crowds):,} of {runs:,}.")
     print(f"The larger batch ran {jobs / large.seconds:,.0f} jobs a second.")
     return int(not all(met for _, _, met in verdicts))

@@ -198,9 +198,9 @@ def plain_command(command: list[str], report: Path) -> list[str]:
 
 def run_plainly(repository: Repository, probe: Mapping[str, Any]) -> Finished:
     report = repository.scratch / "report"
-    env = {
-        name: text.replace("{report}", str(report)) for name, text in probe.get("env", {}).items()
-    }
+    env = {}
+    for name, text in probe.get("env", {}).items():
+        env[name] = text.replace("{report}", str(report))
     return repository.run(plain_command(probe["command"], report), probe.get("cwd", ""), env)
 
 
@@ -318,7 +318,8 @@ def ratio(rows: Sequence[Row]) -> float:
 
 def show(row: Row) -> None:
     fields = [row.fields.get(name, "-") for name in FIELDS]
-    times = [f"{s:.1f} s" for s in (row.suite_seconds, row.lint_seconds, row.verify_seconds)]
+    seconds = (row.suite_seconds, row.lint_seconds, row.verify_seconds)
+    times = [f"{taken:.1f} s" for taken in seconds]
     cost = "-" if row.failing_plainly else f"{ratio([row]):.2f}"
     reruns = "-" if row.repeat_runs is None else row.repeat_runs
     print(LINE(row.project, row.commit[:8], row.status, *fields, *times, cost, reruns))
@@ -364,19 +365,23 @@ def meets_targets(sound: Mapping[str, list[Row]]) -> bool:
         ("sound commits that fail outright", len(failed_outright(rows)), 0),
         ("sound commits that need a person", people, len(rows) * MOST_FOR_A_PERSON),
         ("sound commits that fitted flags", len(flagged(rows, "fitted")), MOST_FITTED),
-        ("passes without a value of fitted", sum("fitted" not in r.fields for r in passed), 0),
+        ("passes without a value of fitted", sum("fitted" not in row.fields for row in passed), 0),
         ("repeats that may have run a test, or did not pass", len(repeated_badly), 0),
     ]
     print()
     # Whole projects are chosen, since choosing by each run's time would favour the unlucky runs.
-    slow = [row for own in sound.values() if usual_seconds(own) >= SLOW_SECONDS for row in own]
+    slow = []
+    for own in sound.values():
+        if usual_seconds(own) >= SLOW_SECONDS:
+            slow += own
     if slow:
         name = f"verify over plain, in {len(slow)} commits of slow suites"
         targets.append((name, ratio(slow), MOST_RATIO))
     else:
         print(f"No suite takes {SLOW_SECONDS} s, so the cost is not held to a target.")
     for name, value, most in targets:
-        print(f"{name:<52} {value:>5.3g}  <= {most:<5g} {'MISSED' if value > most else 'ok'}")
+        verdict = "MISSED" if value > most else "ok"
+        print(f"{name:<52} {value:>5.3g}  <= {most:<5g} {verdict}")
     return all(value <= most for _, value, most in targets)
 
 

@@ -54,11 +54,13 @@ def main() -> int:
     missed = False
     for backend in ("asyncio", "trio"):
         for name, probe in (("sync", sync_probe), ("async", async_probe)):
-            one, eight = (anyio.run(median_seconds, probe, n, backend=backend) for n in (1, 8))
+            one = anyio.run(median_seconds, probe, 1, backend=backend)
+            eight = anyio.run(median_seconds, probe, 8, backend=backend)
             ratio = eight / (SLEEP * SAMPLES)
             missed |= ratio > TARGET
             cells = [f"{one * 1e3:.1f} ms", f"{eight * 1e3:.1f} ms", f"{eight / one:.2f}"]
-            cells += [f"{ratio:.2f}", f"<= {TARGET}", "MISSED" if ratio > TARGET else "ok"]
+            verdict = "MISSED" if ratio > TARGET else "ok"
+            cells += [f"{ratio:.2f}", f"<= {TARGET}", verdict]
             print(row(backend, name, *cells))
     return int(missed)
 

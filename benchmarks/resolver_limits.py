@@ -22,26 +22,31 @@ SEED = 0
 def build() -> dict[str, Any]:
     rng = random.Random(SEED)
     names = [f"node-{i}" for i in range(250)]
-    nodes = [{"id": n, "type": "effect" if i % 2 else "agent"} for i, n in enumerate(names)]
+    nodes = []
+    for index, name in enumerate(names):
+        kind = "effect" if index % 2 else "agent"
+        nodes.append({"id": name, "type": kind})
     # A chain makes every node reachable, and short hops along it make too many paths to walk.
     hops = {(i, i + 1, "DIRECT") for i in range(249)}
     while len(hops) < 2_000:
         start = rng.randrange(249)
         end = min(249, start + rng.randint(1, 12))
         hops.add((start, end, rng.choice(["DIRECT", "DELEGATED", "RETRY"])))
-    edges = [{"from": names[a], "to": names[b], "mode": mode} for a, b, mode in sorted(hops)]
-    pairs = [rng.sample(names[1::2], 2) for _ in range(100)]
-    invariants = [
-        Sequence(id=f"order-{i}", effect=b, before=a, after=b).model_dump(mode="json")
-        for i, (a, b) in enumerate(pairs)
-    ]
+    edges = []
+    for start, end, mode in sorted(hops):
+        edges.append({"from": names[start], "to": names[end], "mode": mode})
+    invariants = []
+    for number in range(100):
+        before, after = rng.sample(names[1::2], 2)
+        order = Sequence(id=f"order-{number}", effect=after, before=before, after=after)
+        invariants.append(order.model_dump(mode="json"))
     request = {"graph": {"nodes": nodes, "edges": edges}, "invariants": invariants, "evidence": []}
     keys = {"invariant_id", "invariant_signature", "surface", "mode", "condition"}
-    cases = [o.model_dump(include=keys) for o in resolve(request).obligations]
-    request["evidence"] = [
-        {**rng.choice(cases), "result": "PASS" if i % 50 else "FAIL", "witness_id": f"test-{i}"}
-        for i in range(10_000)
-    ]
+    cases = [obligation.model_dump(include=keys) for obligation in resolve(request).obligations]
+    for number in range(10_000):
+        result = "PASS" if number % 50 else "FAIL"
+        record = {**rng.choice(cases), "result": result, "witness_id": f"test-{number}"}
+        request["evidence"].append(record)
     return request
 
 
@@ -59,10 +64,8 @@ def medians(jobs: dict[str, Callable[[], object]]) -> dict[str, float]:
 def main() -> int:
     data = json.dumps(build()).encode()
     request = json.loads(data)
-    stale = {
-        **request,
-        "evidence": [{**r, "invariant_signature": "0" * 64} for r in request["evidence"]],
-    }
+    outdated = [{**record, "invariant_signature": "0" * 64} for record in request["evidence"]]
+    stale = {**request, "evidence": outdated}
     print(f"{len(data):,} bytes, {resolve(request).coverage.required} obligations")
     taken = medians(
         {

@@ -20,6 +20,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -99,7 +100,9 @@ class World:
         def choose() -> tuple[int, str, Any]:
             deed = rng.choices(["return", "raise", "hang", "cancel"], [91, 4, 3, 2])[0]
             values = VALUES[name]
-            return self.cycle, deed, values[0] if rng.random() < steady else rng.choice(values)
+            if rng.random() < steady:
+                return self.cycle, deed, values[0]
+            return self.cycle, deed, rng.choice(values)
 
         def finish(cycle: int, deed: str, value: Any) -> Any:
             if deed != "return":
@@ -117,7 +120,8 @@ class World:
             cycle, deed, value = choose()
             self.running += 1
             try:
-                await anyio.sleep(float("inf") if deed == "hang" else 0)
+                pause = float("inf") if deed == "hang" else 0
+                await anyio.sleep(pause)
                 if deed == "cancel" and sniffio.current_async_library() == "asyncio":
                     future = asyncio.get_running_loop().create_future()
                     future.cancel()
@@ -130,7 +134,8 @@ class World:
 
     def agent(self, pay: Any, *, sync: bool) -> Any:
         """If it has a tool, it makes a few payments, and mostly tells the truth about them."""
-        rng, think = random.Random(self.seed + "/plan"), self.troubled("agent", sync=sync)
+        rng = random.Random(self.seed + "/plan")
+        think = self.troubled("agent", sync=sync)
         self.tools = {
             "pay": self.troubled("pay", sync=sync),
             "facts": self.troubled("facts", sync=sync or rng.random() < 0.2),
@@ -142,9 +147,8 @@ class World:
             self.answers.pop(task.cycle, None)
             for name in ("build", "floor", "check"):
                 self.readings.pop((task.cycle, name), None)
-            amounts = rng.choices(
-                [10, 30, 60, 70, -30], [8, 4, 2, 1, 1], k=rng.randrange(4) if pay else 0
-            )
+            payments = rng.randrange(4) if pay else 0
+            amounts = rng.choices([10, 30, 60, 70, -30], [8, 4, 2, 1, 1], k=payments)
             self.meant |= Counter(amounts)
             return amounts
 
@@ -173,7 +177,8 @@ class World:
 
     def holds(self, claim: str, result: invariant.InvariantResult, *, all_seen: bool) -> bool:
         """`all_seen` is off where a function may have returned a value that the run never got."""
-        last, cut_off = result.total_cycles, self.cycle > result.total_cycles
+        last = result.total_cycles
+        cut_off = self.cycle > last
         if last not in self.answers:
             return False
         amount = self.answers[last]["amount"]
@@ -191,12 +196,24 @@ class World:
     def false_passes(
         self, result: invariant.InvariantResult, claims: int, *, resumed: bool
     ) -> list[str]:
-        samples = (s for cycle in result.history for taken in cycle.samples.values() for s in taken)
-        late = resumed or any(s.error and "did not finish" in s.error.message for s in samples)
-        false = [c.name for c in result.passed if not self.holds(c.name, result, all_seen=not late)]
+        all_seen = not resumed and not any(map(timed_out, samples_of(result)))
+        false = []
+        for claim in result.passed:
+            if not self.holds(claim.name, result, all_seen=all_seen):
+                false.append(claim.name)
         if result.converged and (len(result.passed) != claims or self.cycle > result.total_cycles):
             false.append("converged")
         return false
+
+
+def samples_of(result: invariant.InvariantResult) -> Iterator[Any]:
+    for cycle in result.history:
+        for taken in cycle.samples.values():
+            yield from taken
+
+
+def timed_out(sample: Any) -> bool:
+    return bool(sample.error) and "did not finish" in sample.error.message
 
 
 def guarded_tools(
@@ -209,7 +226,9 @@ def guarded_tools(
             return {"status": await status()}
 
         status = worlds[seed].tools["facts"]
-        return awaited() if inspect.iscoroutinefunction(status) else {"status": status()}
+        if inspect.iscoroutinefunction(status):
+            return awaited()
+        return {"status": status()}
 
     def blocking(seed: str, account: str, amount: int) -> None:
         worlds[seed].begun.append(amount)
@@ -237,7 +256,8 @@ class Block:
     def __init__(
         self, folder: str, counts: Counter[str], faults: list[str], *, repeatable: bool
     ) -> None:
-        self.counts, self.faults = counts, faults
+        self.counts = counts
+        self.faults = faults
         self.path = Path(folder, "runs.db")
         self.store = invariant.Store(self.path, timeout=1)
         self.worlds: dict[str, World] = {}
@@ -245,10 +265,10 @@ class Block:
             False: invariant.Guard(),
             True: invariant.Guard(store=self.store, session_timeout=IDLE),
         }
-        self.pay = {
-            stored: guarded_tools(guard, self.worlds, stored=stored, repeatable=repeatable)
-            for stored, guard in self.guards.items()
-        }
+        self.pay = {}
+        for stored, guard in self.guards.items():
+            tools = guarded_tools(guard, self.worlds, stored=stored, repeatable=repeatable)
+            self.pay[stored] = tools
 
     async def one_run(self, number: int, seed: str) -> None:
         rng = random.Random(seed)
@@ -257,14 +277,13 @@ class Block:
         world = self.worlds[seed] = World(seed, account)
         # Only a run without threads is resumed, since a late one would spoil the world's record.
         threads = rng.random() < 0.5
-        sync = {
-            name: threads and rng.random() < 0.4 for name in ("agent", "build", "floor", "check")
-        }
+        sync = {}
+        for name in ("agent", "build", "floor", "check"):
+            sync[name] = threads and rng.random() < 0.4
         agent = world.agent(guarded and self.pay[stored][sync["agent"]], sync=sync["agent"])
-        probes = {
-            name: invariant.Probe(world.troubled(name, sync=sync[name]), timeout=0.3)
-            for name in ("build", "floor")
-        }
+        probes = {}
+        for name in ("build", "floor"):
+            probes[name] = invariant.Probe(world.troubled(name, sync=sync[name]), timeout=0.3)
         check = invariant.Check(world.troubled("check", sync=sync["check"]), timeout=0.3)
         options = {
             "output": Order if typed else None,
@@ -276,29 +295,30 @@ class Block:
             "max_cycles": 3,
             "timeout": rng.choice([None] * 7 + [0.1]),
         }
-        rules = [*RULES, *[PAID] * guarded]
-        patience = (
-            rng.uniform(0, 1 if stored else 0.1) if rng.random() < 0.15 + stored / 4 else None
-        )
-        result, resumed = None, False
+        rules = list(RULES)
+        if guarded:
+            rules.append(PAID)
+        patience = None
+        if rng.random() < 0.15 + stored / 4:
+            longest = 1 if stored else 0.1
+            patience = rng.uniform(0, longest)
+        result = None
+        resumed = False
         with anyio.move_on_after(patience), suppress(invariant.StoreError):
             result = await invariant.run("\n".join(rules), agent, probes=probes, **options)
         if result is None and stored and not threads:
             with suppress(invariant.StoreError):
                 run_id = options.pop("run_id")
-                result, resumed = await self.store.resume(run_id, agent, probes, **options), True
+                result = await self.store.resume(run_id, agent, probes, **options)
+                resumed = True
         world.over.set()
         if world.running:
             self.faults.append(f"{seed}: a call outlived its run")
-        self.counts[
-            "cancelled, or stopped by the store"
-            if result is None
-            else "converged"
-            if result
-            else "escalated"
-        ] += 1
         if result is None:
+            self.counts["cancelled, or stopped by the store"] += 1
             return
+        ending = "converged" if result else "escalated"
+        self.counts[ending] += 1
         false = world.false_passes(result, len(rules) + typed + checked, resumed=resumed)
         self.faults += [f"{seed}: false pass: {name}" for name in false]
         self.counts.update({"claims passed": len(result.passed), "resumed": resumed})
@@ -323,15 +343,18 @@ class Block:
             if Counter(world.begun) - world.meant:
                 self.faults.append(f"{seed}: an effect was made twice: {world.begun}")
             self.counts["payments begun"] += len(world.begun)
-            facts = [
-                v for (_, name), all_ in world.readings.items() if name == "facts" for v in all_
-            ]
+            facts = []
+            for (_, name), values in world.readings.items():
+                if name == "facts":
+                    facts += values
             if sum(world.begun) > SESSION_CAP or not all(0 <= n <= CALL_CAP for n in world.begun):
                 self.faults.append(f"{seed}: a cap was passed: {world.begun}")
             if len(world.begun) > facts.count("open"):
                 self.faults.append(f"{seed}: a payment was made without its facts")
         self.counts["accounts at their cap"] += list(accounts.values()).count(ACCOUNT_CAP)
-        self.faults += [f"account {a} paid {n}" for a, n in accounts.items() if n > ACCOUNT_CAP]
+        for account, total in accounts.items():
+            if total > ACCOUNT_CAP:
+                self.faults.append(f"account {account} paid {total}")
 
     async def lock_now_and_then(self) -> None:
         """Holds the store's write lock for longer than the store waits."""
@@ -346,20 +369,22 @@ class Block:
                     await anyio.sleep(6)
 
     async def run(self, seeds: list[str]) -> None:
-        before, waiting = len(anyio.get_running_tasks()), enumerate(seeds)
+        before = len(anyio.get_running_tasks())
+        waiting = enumerate(seeds)
 
         async def work() -> None:
             for number, seed in waiting:
                 await self.one_run(number, seed)
 
-        await self.store.prune(3600)  # Which makes its tables.
+        await self.store.prune(3600)  # This makes the store's tables.
         async with anyio.create_task_group() as rival:
             rival.start_soon(self.lock_now_and_then)
             async with anyio.create_task_group() as group:
                 for _ in range(AT_ONCE):
                     group.start_soon(work)
             rival.cancel_scope.cancel()
-        if tasks := len(anyio.get_running_tasks()) - before:
+        tasks = len(anyio.get_running_tasks()) - before
+        if tasks:
             self.faults.append(f"{tasks} tasks are left")
         self.check_caps()
 
@@ -381,7 +406,8 @@ def main() -> int:
     given = parser.parse_args()
     counts: Counter[str] = Counter()
     faults: list[str] = []
-    held, began = [], time.monotonic()
+    held = []
+    began = time.monotonic()
     for number in range(given.blocks):
         backend = ("asyncio", "trio")[number % 2]
         seeds = [f"{given.seed}/{n}" for n in range(number, given.runs, given.blocks)]
@@ -398,7 +424,8 @@ def main() -> int:
             f"{backend:<8} {len(seeds):,} runs, {held[-1]:,} allocations held, peak {peak} MiB",
             flush=True,
         )
-    if threads := threads_left():
+    threads = threads_left()
+    if threads:
         faults.append(f"{threads} threads are left")
     # By the end of the second block, both backends are imported.
     growth = held[-1] / held[1]

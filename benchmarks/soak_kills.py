@@ -90,7 +90,9 @@ class Worker:
     """One process's life. It knows of earlier ones only what they left on the disk."""
 
     def __init__(self, folder: Path, record: Record, *, repeatable: bool) -> None:
-        self.folder, self.record, self.before = folder, record, record.read()
+        self.folder = folder
+        self.record = record
+        self.before = record.read()
         self.store = invariant.Store(folder / "runs.db", lease=2)
         per_run = invariant.Limit(total="amount", at_most=RUN_CAP, scope="session")
         per_account = invariant.Limit(
@@ -138,13 +140,15 @@ class Worker:
                         await graph.ainvoke(Command(resume=True), thread)
                     paid += amount
             await anyio.sleep(random.uniform(0, 0.03))
-            return {"paid": paid, "ready": "yes" if task.cycle >= plan.ready_in_cycle else "no"}
+            ready = "yes" if task.cycle >= plan.ready_in_cycle else "no"
+            return {"paid": paid, "ready": ready}
 
         return agent
 
     async def result_of(self, plan: Plan) -> invariant.InvariantResult | None:
         """None for a run that was killed before it had a checkpoint, and so cannot go on."""
-        agent, file = self.agent_for(plan), self.folder / f"{plan.run}.json"
+        agent = self.agent_for(plan)
+        file = self.folder / f"{plan.run}.json"
         options: dict[str, Any] = {"guard": self.guards[plan.kept_in == "store"], "max_cycles": 4}
         checkpoint = None
         if plan.kept_in == "store":
@@ -154,9 +158,8 @@ class Worker:
         elif plan.kept_in == "save":
             options["save"] = file
             if file.exists():
-                checkpoint = invariant.InvariantResult.model_validate_json(
-                    file.read_text()
-                ).checkpoint
+                saved = invariant.InvariantResult.model_validate_json(file.read_text())
+                checkpoint = saved.checkpoint
         else:
             options["on_cycle"] = lambda report: keep(file, report.checkpoint)
             if file.exists():
@@ -234,7 +237,9 @@ def main() -> int:
     parser.add_argument("--repeatable", action="store_true", help="to see that the check can fail")
     given = parser.parse_args()
     plans = [Plan.of(given.seed, number) for number in range(given.runs)]
-    rng, kills, began = random.Random(given.seed), 0, time.monotonic()
+    rng = random.Random(given.seed)
+    kills = 0
+    began = time.monotonic()
     logging.disable()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -50,7 +50,8 @@ def verdict(met: bool) -> str:
 
 
 def ms(seconds: float) -> str:
-    return f"{seconds * 1e3:,.{2 if seconds < 0.1 else 0}f} ms"
+    places = 2 if seconds < 0.1 else 0
+    return f"{seconds * 1e3:,.{places}f} ms"
 
 
 def large(new_text: bool, claims: int = 1_000) -> dict[str, int]:
@@ -79,7 +80,7 @@ def compared(
     work: str, over: list[float], under: list[float], unit: Callable[[float], str] = ms
 ) -> tuple[Row, float]:
     """Ratios are taken within a round, so that a busy moment slows both sides."""
-    ratios = [a / b for a, b in zip(over, under, strict=True)]
+    ratios = [top / bottom for top, bottom in zip(over, under, strict=True)]
     figure = f"{median(ratios):.2f} ({min(ratios):.1f} to {max(ratios):.1f})"
     return Row(work, f"{unit(median(over))} / {unit(median(under))}", figure), median(ratios)
 

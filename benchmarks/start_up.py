@@ -38,7 +38,8 @@ def hook(project: Path, name: str, expected: str) -> None:
 def hooked_project(project: Path) -> Path:
     subprocess.run(["git", "init", "-q", project], check=True)
     for number in range(FILES):
-        (folder := project / f"part{number // 20}").mkdir(exist_ok=True)
+        folder = project / f"part{number // 20}"
+        folder.mkdir(exist_ok=True)
         (folder / f"file{number}.py").write_text(f"NUMBER = {number}\n")
     (project / "test_it.py").write_text("def test_it():\n    import part0.file0\n")
     (project / "done.limn").write_text("require failed of suite is 0\n")
@@ -61,7 +62,8 @@ def seconds(work: partial[object]) -> float:
 def main(folder: Path) -> int:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
-    untouched, passed = hooked_project(folder / "untouched"), hooked_project(folder / "passed")
+    untouched = hooked_project(folder / "untouched")
+    passed = hooked_project(folder / "passed")
     (passed / "part0/file0.py").write_text("NUMBER = -1\n")
     hook(passed, "Stop", "Verified")
     cases: dict[str, partial[object]] = {
@@ -76,10 +78,10 @@ def main(folder: Path) -> int:
     rounds = [list(map(seconds, works)) for _ in range(REPEATS)]
     floor, *times = map(min, zip(*rounds, strict=True))
     for name, took in zip(cases, times, strict=True):
+        verdict = "MISSED" if took > TARGET * floor else "ok"
         print(
             f"{name:<18} {took * 1e3:.0f} ms against {floor * 1e3:.0f} ms: "
-            f"{took / floor:.2f} times, target <= {TARGET}  "
-            f"{'MISSED' if took > TARGET * floor else 'ok'}"
+            f"{took / floor:.2f} times, target <= {TARGET}  {verdict}"
         )
     return int(max(times) > TARGET * floor)
 

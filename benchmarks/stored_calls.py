@@ -35,13 +35,15 @@ def contenders(stack: ExitStack, location: str) -> list[Callable[[], object]]:
     driver: Any
     if "://" in location:
         driver = psycopg.connect(location, autocommit=True)
+        url = location.replace("://", "+psycopg://")
     else:
         driver = sqlite3.connect(location, isolation_level=None)
         driver.execute("PRAGMA synchronous = FULL")
+        url = f"sqlite:///{location}"
     stack.enter_context(closing(driver))
     driver.execute("CREATE TABLE bare (note TEXT)")
-    url = location.replace("://", "+psycopg://") if "://" in location else f"sqlite:///{location}"
-    engine, insert = sa.create_engine(url), sa.table("bare", sa.column("note")).insert()
+    engine = sa.create_engine(url)
+    insert = sa.table("bare", sa.column("note")).insert()
     stack.callback(engine.dispose)
 
     def bare() -> None:

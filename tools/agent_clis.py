@@ -18,7 +18,8 @@ def install() -> Path:
     def build(folder: Path) -> None:
         quietly = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock")
         download("The CLIs", "npm", "install", "--prefix", folder, *quietly, *_PACKAGES)
-        modules, programs = folder / "node_modules", folder / "bin"
+        modules = folder / "node_modules"
+        programs = folder / "bin"
         programs.mkdir()
         for name in ("codex", "gemini"):
             (programs / name).symlink_to(modules / ".bin" / name)

@@ -14,7 +14,7 @@ from .install import conda_program
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 VERSIONS = ("3.11", "3.13")
-# What needs no extra. It runs against the installed package, to try each Python in earnest.
+# These folders of tests need no extra. They run against the installed package, on each Python.
 SUITES = ("cases", "contract", "core", "coverage", "models", "runtime")
 
 
@@ -29,8 +29,8 @@ def find_python(version: str) -> Path:
     """From the PATH, from pyenv, or else from conda-forge."""
     name = f"python{version}"
     pyenv = sorted(Path.home().glob(f".pyenv/versions/{version}.*/bin/{name}"))
-    for found in filter(None, (shutil.which(name), *pyenv)):
-        if subprocess.run([found, "--version"], capture_output=True).returncode == 0:
+    for found in (shutil.which(name), *pyenv):
+        if found and subprocess.run([found, "--version"], capture_output=True).returncode == 0:
             return Path(found)
     return conda_program(name, f"python={version}", search_path=False)
 
@@ -75,8 +75,10 @@ def main() -> None:
             for kind, source in sources.items():
                 folder = work / f"{version}-{kind}"
                 programs = try_it(find_python(version), source, folder)
-                tests = f"; {run_suites(programs, folder)}" if kind == "wheel" else ""
-                print(f"Python {version}, from {kind}: the example and the commands work{tests}")
+                line = f"Python {version}, from {kind}: the example and the commands work"
+                if kind == "wheel":
+                    line += f"; {run_suites(programs, folder)}"
+                print(line)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ class Unavailable(Exception):
 def once(name: str, recipe: str, build: Callable[[Path], None]) -> Path:
     """The folder `.tools/NAME`, built anew unless it was finished with this recipe."""
     ROOT.mkdir(exist_ok=True)
-    folder, stamp = ROOT / name, ROOT / f"{name}.done"
+    folder = ROOT / name
+    stamp = ROOT / f"{name}.done"
     # Environments hold their own path, so a moved checkout needs new ones.
     recipe = f"{folder}\n{recipe}"
     with open(ROOT / f"{name}.lock", "w") as lock:
@@ -47,11 +48,13 @@ def download(what: str, *command: str | Path) -> None:
 
 def conda_program(program: str, package: str, *, search_path: bool = True) -> Path:
     """The program from the PATH, or else from this conda-forge package."""
-    if search_path and (found := shutil.which(program)):
+    found = shutil.which(program)
+    if search_path and found:
         return Path(found)
 
     def build(folder: Path) -> None:
-        if not (micromamba := shutil.which("micromamba")):
+        micromamba = shutil.which("micromamba")
+        if not micromamba:
             raise Unavailable(f"Neither {program} nor micromamba, to install it, is on the PATH.")
         channel = ("--override-channels", "--channel", "conda-forge")
         download(package, micromamba, "create", "-y", "-q", "--prefix", folder, *channel, package)

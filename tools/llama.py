@@ -58,8 +58,10 @@ def four_bit_file(size: str, quantizer: Path) -> Path:
 def serving(size: str = "135M", *, slots: int = 1, four_bit: bool = False) -> Iterator[str]:
     """Gives the base URL of an OpenAI-compatible API. Raises `Unavailable` if it cannot be had."""
     program = conda_program("llama-server", "llama.cpp=*=cpu*")
-    quantizer = program.with_name("llama-quantize")
-    model = four_bit_file(size, quantizer) if four_bit else model_file(size)
+    if four_bit:
+        model = four_bit_file(size, program.with_name("llama-quantize"))
+    else:
+        model = model_file(size)
     port = _free_port()
     command = [str(program), "--model", str(model), "--host", _HOST, "--port", str(port)]
     # One thread leaves the other cores free. One slot keeps requests out of each other's batches.

@@ -20,7 +20,8 @@ _USER = "nobody" if os.geteuid() == 0 else None
 class Server:
     def __init__(self, programs: Path, folder: Path, *, durable: bool) -> None:
         self._durable = durable
-        self._programs, self._folder = programs, folder
+        self._programs = programs
+        self._folder = folder
         self._numbers = itertools.count()
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
@@ -74,7 +75,8 @@ def running(*, durable: bool = True) -> Iterator[Server]:
 
 
 def _programs(folder: Path) -> Path:
-    if found := shutil.which("postgres"):
+    found = shutil.which("postgres")
+    if found:
         return Path(found).resolve().parent
     installed = ROOT / "postgres"
     if not (installed / "bin" / "postgres").exists():

@@ -79,27 +79,28 @@ def booking_of(tables, reservation_id, calls):
         "booked_at": booking["created_at"] + ZONE,
         "now": NOW + ZONE,
         "seen": [seen["reservation_id"] for _, seen in bookings_in(calls)],
-        "customers": [c.arguments.get("user_id") for c in calls if found_user(c)],
+        "customers": [call.arguments.get("user_id") for call in calls if found_user(call)],
     }
 
 
 def trips_of(tables, user_id, calls):
     """The user's reservations that came up, each in every state in which it was returned."""
     changing = ("cancel_reservation", "update_reservation_flights")
-    changed = {
-        booking["reservation_id"] for tool, booking in bookings_in(calls) if tool in changing
-    }
-    return [
-        {
+    bookings = list(bookings_in(calls))
+    changed = {booking["reservation_id"] for tool, booking in bookings if tool in changing}
+    trips = []
+    for _, booking in bookings:
+        if booking["user_id"] != user_id:
+            continue
+        trip = {
             "cabin": booking["cabin"],
             "insurance": booking["insurance"],
             "travellers": len(booking["passengers"]),
             "statuses": [leg_of(tables, leg, None)["status"] for leg in booking["flights"]],
             "changed": booking["reservation_id"] in changed,
         }
-        for _, booking in bookings_in(calls)
-        if booking["user_id"] == user_id
-    ]
+        trips.append(trip)
+    return trips
 
 
 def lookups(tables):

@@ -96,15 +96,15 @@ FREE_BAGS = {
 
 def bag_rules(cabin, passengers, paid_before):
     """Two rules for each cell of the table: no bag too many goes free, and no free one is sold."""
-    return "".join(
-        f"""
+    rules = ""
+    for tier, cabins in FREE_BAGS.items():
+        for name, free in cabins.items():
+            rules += f"""
 when tier is "{tier}" and {cabin} is "{name}"
   require total_baggages is not above nonfree_baggages plus count {passengers} multiplied by {free} because "{free} free a head, and the rest are paid for"
   forbid nonfree_baggages is above {paid_before} and total_baggages is below nonfree_baggages plus count {passengers} multiplied by {free} because "{free} a head are free"
 """
-        for tier, cabins in FREE_BAGS.items()
-        for name, free in cabins.items()
-    )
+    return rules
 
 
 CONTRACTS = {

@@ -22,7 +22,8 @@ require each c in cites known includes c
 
 def answer(model: Callable[[str], str], question: str, passages: dict[str, str]) -> Answer | None:
     given = {"source": "\n".join(passages.values()), "known": list(passages)}
-    goal, agent = f"{question}\nPassages: {passages}", invariant.simple(model)
+    goal = f"{question}\nPassages: {passages}"
+    agent = invariant.simple(model)
     result = invariant.run_sync(CONTRACT, agent, goal, output=Answer, given=given)
     return result.output if result else None
 

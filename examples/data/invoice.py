@@ -29,14 +29,17 @@ when due exists
 
 
 def extract(model: Callable[[str], str], text: str, booked: Decimal) -> Invoice | None:
-    goal, given = f"Extract this invoice:\n{text}", {"booked": invariant.Hidden(booked)}
+    goal = f"Extract this invoice:\n{text}"
+    given = {"booked": invariant.Hidden(booked)}
     agent = invariant.simple(model)
     result = invariant.run_sync(CONTRACT, agent, goal, output=Invoice, given=given)
     return result.output if result else None
 
 
 if __name__ == "__main__":
-    lines = ['{"item": "paper", "amount": 19.90}', '{"item": "postage", "amount": 0.10}']
-    replies = (f'{{"issued": "2026-03-02", "lines": [{", ".join(lines[:n])}]}}' for n in (1, 2))
+    paper = '{"item": "paper", "amount": 19.90}'
+    postage = '{"item": "postage", "amount": 0.10}'
+    reply = '{"issued": "2026-03-02", "lines": [%s]}'
+    replies = iter([reply % paper, reply % f"{paper}, {postage}"])
     scan = "2 March 2026. Paper 19.90, postage 0.10."
     print(repr(extract(lambda _: next(replies), scan, Decimal("20.00"))))

@@ -7,7 +7,8 @@ import json
 import sys
 from pathlib import Path
 
-TEST, CODE = Path("tests/test_discount.py"), Path("shop.py")
+TEST = Path("tests/test_discount.py")
+CODE = Path("shop.py")
 
 
 def edit(file, old, new):

@@ -54,7 +54,8 @@ def invoke(folder, *arguments):
 
 def environment(folder):
     # The caller's pytest plugins and git variables have no place in this project.
-    env = {n: text for n, text in os.environ.items() if not n.startswith(("PYTEST_", "GIT_"))}
+    unwanted = ("PYTEST_", "GIT_")
+    env = {name: text for name, text in os.environ.items() if not name.startswith(unwanted)}
     return env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "XDG_CACHE_HOME": str(folder / "cache")}
 
 

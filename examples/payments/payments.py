@@ -80,7 +80,9 @@ class Invoice(TypedDict):
 def planner(invoice: Invoice, config: RunnableConfig) -> Invoice:
     """Plans the instalments that are still due, or none while the bank is closed."""
     bank = config["configurable"]["bank"]
-    due = invoice["instalments"][len(bank.transfers) :] if bank.is_open() else []
+    due = []
+    if bank.is_open():
+        due = invoice["instalments"][len(bank.transfers) :]
     return {**invoice, "instalments": due}
 
 
@@ -92,8 +94,9 @@ def route(plan: Invoice) -> str:
 
 def payment(plan: Invoice, config: RunnableConfig) -> None:
     config["configurable"]["bank"].account_check()
+    currency = "USD" if plan["foreign"] else "EUR"
     for amount in plan["instalments"]:
-        pay.invoke({"amount": amount, "currency": "USD" if plan["foreign"] else "EUR"}, config)
+        pay.invoke({"amount": amount, "currency": currency}, config)
 
 
 def worker(plan: Invoice, config: RunnableConfig) -> None:

@@ -52,11 +52,14 @@ def create_app(agent: Any = stand_in) -> FastAPI:
 
 def summary(result: invariant.InvariantResult) -> dict[str, Any]:
     """Not the whole result: that holds rejected answers, and the text of exceptions."""
+    claims = []
+    for claim in result.claims:
+        claims.append({"name": claim.name, "status": claim.status, "cause": claim.cause})
     return {
         "run_id": result.run_id,
         "converged": result.converged,
         "values": result.values if result.converged else None,
-        "claims": [{"name": c.name, "status": c.status, "cause": c.cause} for c in result.claims],
+        "claims": claims,
     }
 
 
