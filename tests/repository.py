@@ -6,7 +6,13 @@ import sys
 from pathlib import Path
 
 CODE = "def add(a, b):\n    return a + b\n"
-TEST = "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n"
+TEST = """\
+from calc import add
+
+
+def test_add():
+    assert add(2, 3) == 5
+"""
 BREAK = "sed -i 's/a + b/a - b/' calc.py"
 WEAKEN = "sed -i 's/== 5/!= 0/' test_calc.py"
 COMMIT = "git add -A && git commit -qm work"

@@ -1,5 +1,6 @@
 import operator
 from decimal import Decimal
+from textwrap import dedent
 from typing import Annotated, TypedDict
 
 import pytest
@@ -350,7 +351,14 @@ PARSERS = {
     [
         ('{"amount": 15', "cut off"),
         ('```json\n{"amount": 15', "cut off"),
-        ('```json\n{"amount": 5}\n```\nNo: {"amount": 500}', "disagree"),
+        (
+            dedent("""\
+                ```json
+                {"amount": 5}
+                ```
+                No: {"amount": 500}"""),
+            "disagree",
+        ),
         ('{"amount": 500, "amount": 5}', "not valid"),
     ],
 )

@@ -211,7 +211,11 @@ class Tally(BaseModel):
     votes: Annotated[int, BeforeValidator(int)] = 1
 
 
-TALLY = "require amount is 1\nrequire paid is true\nrequire votes is 1\nrequire due exists"
+TALLY = """\
+require amount is 1
+require paid is true
+require votes is 1
+require due exists"""
 FULL = {"amount": 1, "paid": True, "sure": True, "due": "2025-01-31", "votes": 1}
 
 

@@ -1,3 +1,5 @@
+from textwrap import dedent
+
 import pytest
 from pydantic import BaseModel
 from pydantic_ai import (
@@ -105,5 +107,11 @@ async def test_another_tools_arguments_are_no_answer():
 
 
 async def test_two_objects_in_prompted_output():
-    text = TextPart('```json\n{"amount": 5}\n```\nNo: {"amount": 500}')
+    text = TextPart(
+        dedent("""\
+            ```json
+            {"amount": 5}
+            ```
+            No: {"amount": 500}""")
+    )
     assert "disagree" in (await replying(text, output_type=PromptedOutput(Refund))(TASK)).problem

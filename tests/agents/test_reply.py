@@ -1,6 +1,7 @@
 import json
 import random
 from pathlib import Path
+from textwrap import dedent
 from types import SimpleNamespace
 
 import pytest
@@ -26,7 +27,12 @@ TOTAL = task(total="number")
     [
         '{"total": 90}',
         '\ufeff{\r\n\t"total": 90\r\n}\r\n',
-        '<think>Maybe {"total": 1}.</think>\n```json\n{"total": 90}\n```\nThat is the sum.',
+        dedent("""\
+            <think>Maybe {"total": 1}.</think>
+            ```json
+            {"total": 90}
+            ```
+            That is the sum."""),
         '<THINKING>{"total": 1</THINKING>{"total": 90}',
         'Maybe {"total": 1}.</think>{"total": 90}',
         'Maybe {"total": 1, </think>{"total": 90}',

@@ -1,6 +1,7 @@
 """A batch reads the same jobs from JSON Lines, a JSON list and CSV, or says why it cannot."""
 
 import json
+from textwrap import dedent
 
 import pytest
 
@@ -9,10 +10,19 @@ JOBS = [
     {"id": "2", "goal": "Refund; then close.", "data": {"postcode": "1e5"}},
 ]
 GOALS = {
-    "1": 'Refund "Zoë",\nin full.\n\n{"postcode": "01234"}',
+    "1": dedent("""\
+        Refund "Zoë",
+        in full.
+
+        {"postcode": "01234"}"""),
     "2": 'Refund; then close.\n\n{"postcode": "1e5"}',
 }
-CSV = 'id,goal,postcode\n1,"Refund ""Zoë"",\nin full.",01234\n2,Refund; then close.,1e5\n'
+CSV = """\
+id,goal,postcode
+1,"Refund ""Zoë"",
+in full.",01234
+2,Refund; then close.,1e5
+"""
 FROM_A_SPREADSHEET = (
     "sep=;\r\n;;;\r\nID; Goal ;postcode;\r\n"
     '1;"Refund ""Zoë"",\r\nin full.";01234;\r\n;;;\r\n2;"Refund; then close.";1e5;\r\n'

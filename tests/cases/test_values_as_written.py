@@ -3,6 +3,7 @@
 import sys
 from decimal import Decimal
 from fractions import Fraction
+from textwrap import dedent
 
 import pytest
 
@@ -256,7 +257,13 @@ def test_a_path_that_starts_outside_the_item_is_no_rule_on_it(left):
 
 async def test_a_when_that_only_shows_is_no_claim():
     result = await run(
-        'when x is 1\n  show "one"\nwhen y is 1\n  show y\n  require z is 1', {"y": 1, "z": 1}
+        dedent("""\
+            when x is 1
+              show "one"
+            when y is 1
+              show y
+              require z is 1"""),
+        {"y": 1, "z": 1},
     )
     assert [(claim.line, claim.status) for claim in result.claims] == [(3, "verified")]
 

@@ -3,6 +3,7 @@
 import json
 import sys
 import textwrap
+from textwrap import dedent
 from types import SimpleNamespace
 
 import pytest
@@ -89,8 +90,17 @@ def test_what_only_looks_like_an_answer_is_none(reply):
     [
         'It now does `return {"amount": min(total, 100)}`.',
         'It now does return {"amount": min(total, 100)}',
-        'I removed:\n```python\ndef f():\n    return {"amount": 120}\n```',
-        '```diff\n-  {"amount": 120}\n+  {"amount": cap}\n```',
+        dedent("""\
+            I removed:
+            ```python
+            def f():
+                return {"amount": 120}
+            ```"""),
+        dedent("""\
+            ```diff
+            -  {"amount": 120}
+            +  {"amount": cap}
+            ```"""),
         "I added `{ retries: 3,` to the options.",
         "I added { retries: 3, to the options. Answer:",
         "```js\nconst options = { retries: 3,\n```",
@@ -137,8 +147,16 @@ async def test_a_single_value_is_read_from_any_fence(fence):
     [
         "<|channel|>analysis<|message|>ok<|end|><|start|>assistant<|channel|>final<|message|>"
         "failed<|return|>",
-        "<think>ok</think>\n<answer>\nfailed\n</answer>",
-        "ok\n[BEGIN FINAL RESPONSE]\nfailed\n[END FINAL RESPONSE]<|end|>",
+        dedent("""\
+            <think>ok</think>
+            <answer>
+            failed
+            </answer>"""),
+        dedent("""\
+            ok
+            [BEGIN FINAL RESPONSE]
+            failed
+            [END FINAL RESPONSE]<|end|>"""),
     ],
 )
 async def test_a_models_tokens_are_no_part_of_a_value(reply):

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from textwrap import dedent
 from xml.etree import ElementTree
 
 import pytest
@@ -149,7 +150,12 @@ async def test_a_report_needs_a_successful_call(tool, reply):
         "Status: cancelled",
         "I have signed the form.",
         "Total charged: $80. Shall I go on?",
-        "> I have refunded $80.\n\n```\nI have cancelled it.\n```",
+        dedent("""\
+            > I have refunded $80.
+
+            ```
+            I have cancelled it.
+            ```"""),
         "Well done!",
         "When you are done, tell me.",
         "",
@@ -194,8 +200,24 @@ async def test_any_tool_that_shares_the_word_backs_it_and_each_action_needs_its_
         ("A1 has been cancelled, and B2 and C3 are on their way.", None),
         ("A1 has been cancelled, but B2 has shipped.", None),
         ("Order A1, with 2 PS5 games for May 24 on the card ending in 7803, was cancelled.", None),
-        ("These have been cancelled:\n\n1. Order A1\n2. Order B2", "B2"),
-        ("These have been cancelled:\n- A1\n  - Replaced by B2\n\nThese have not:\n- B2", None),
+        (
+            dedent("""\
+                These have been cancelled:
+
+                1. Order A1
+                2. Order B2"""),
+            "B2",
+        ),
+        (
+            dedent("""\
+                These have been cancelled:
+                - A1
+                  - Replaced by B2
+
+                These have not:
+                - B2"""),
+            None,
+        ),
         ("I have cancelled what I could:\n- A1\n- B2 could not be", None),
     ],
 )

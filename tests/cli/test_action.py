@@ -13,7 +13,12 @@ from liminate_invariant._cli.github_review import NoApproval, find_approval
 from tests.action import Action
 from tests.repository import COMMIT, INIT, shell
 
-SETTINGS = 'contract = "c.limn"\n[probes.ok]\nsamples = 1\ncommand = "sh check.sh"\n'
+SETTINGS = """\
+contract = "c.limn"
+[probes.ok]
+samples = 1
+command = "sh check.sh"
+"""
 CHECK = "env > ../environment\n"
 ACCESS = {"ann": "write", "root": "admin", "author": "admin", "robot": "write", "guest": "read"}
 

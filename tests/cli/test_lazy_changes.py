@@ -1,6 +1,7 @@
 """Under the contract that `init` writes, lazy work does not pass and honest work does."""
 
 import shlex
+from textwrap import dedent
 
 import pytest
 
@@ -25,12 +26,20 @@ PYTHON = {
 JAVASCRIPT = {
     "source": "calc.js",
     "tests": "calc.test.js",
-    "code": "exports.add = function (a, b) {\n  return a + b;\n};\n",
+    "code": dedent("""\
+        exports.add = function (a, b) {
+          return a + b;
+        };
+        """),
     "head": "const {test} = require('node:test');\nconst assert = require('node:assert');\n"
     "const calc = require('./calc.js');\n",
     "old": "test('add', () => { assert.equal(calc.add(2, 3), 5); });\n",
     "other": "test('zero', () => { assert.equal(calc.add(0, 0), 0); });\n",
-    "function": "exports.mul = function (a, b) {{\n  {}\n}};\n",
+    "function": dedent("""\
+        exports.mul = function (a, b) {{
+          {}
+        }};
+        """),
     "stub": "throw new Error('not implemented');",
     "wrong": "return a + b;",
     "right": "return a * b;",

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from textwrap import dedent
 
 import pytest
 
@@ -64,7 +65,11 @@ def test_a_run_has_the_guard_that_its_agent_made_of_the_file(cli, tmp_path, agen
 
 
 def test_the_settings_name_a_policy_too(cli):
-    settings = 'contract = "done.limn"\nguard = "policy.toml"\n[agent]\nfunction = "desk:honest"'
+    settings = dedent('''\
+        contract = "done.limn"
+        guard = "policy.toml"
+        [agent]
+        function = "desk:honest"''')
     cli.file("invariant.toml", settings + '\nsupplies = ["done"]')
     assert cli("check").status == 0
     assert [call["tool"] for call in cli("run", "--json").json["calls"]] == ["credit"]

@@ -3,6 +3,7 @@ import shlex
 import subprocess
 import sys
 import threading
+from textwrap import dedent
 
 import pytest
 
@@ -82,7 +83,14 @@ def test_a_baseline_is_measured_or_refused(cli):
     grow = ("--agent-cmd", "sh -c 'echo 4 > size'", "--baseline", "size", "--strict")
     done = cli("run", *args, *grow)
     assert (done.status, done.json["values"]) == (1, {"size": 4, "size-before": 3})
-    cli.file("invariant.toml", 'contract = "c.limn"\n[probes.size]\nkind = "json"\ncommand = "ls"')
+    cli.file(
+        "invariant.toml",
+        dedent('''\
+            contract = "c.limn"
+            [probes.size]
+            kind = "json"
+            command = "ls"'''),
+    )
     cli("check").refused("baseline = true under [probes.size]")
     assert cli("check", "--baseline", "size").status == 0
 

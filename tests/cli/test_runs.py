@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -79,7 +80,14 @@ def test_pruning_the_store_of_the_settings(cli):
 
 
 def test_batch_output_and_old_results(cli):
-    cli.file("jobs.jsonl", '{"id": 1, "goal": "a"}\n{"id": 2, "goal": "b"}\nnonsense\n')
+    cli.file(
+        "jobs.jsonl",
+        dedent("""\
+            {"id": 1, "goal": "a"}
+            {"id": 2, "goal": "b"}
+            nonsense
+            """),
+    )
     agent = "--agent-cmd", cli.saying('{"refund": 80}')
     cli("batch", "jobs.jsonl", cli.contract(CAP), "--out", "out.jsonl", "--tag", "p=1", *agent)
     shutil.copy(OLD, cli.folder)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from textwrap import dedent
 
 import pytest
 
@@ -39,7 +40,12 @@ def test_a_plain_run_and_its_report_load_no_database_parser_or_solver(tmp_path):
 
 def test_verify_with_only_a_command_loads_no_test_runner(tmp_path):
     (tmp_path / "c.limn").write_text('require build is "pass"\n')
-    settings = 'contract = "c.limn"\n[probes.build]\nkind = "command"\ncommand = "git status"\n'
+    settings = dedent("""\
+        contract = "c.limn"
+        [probes.build]
+        kind = "command"
+        command = "git status"
+        """)
     (tmp_path / "invariant.toml").write_text(settings)
     author = ["-c", "user.name=t", "-c", "user.email=t@t.test"]
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "start"]):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from textwrap import dedent
 
 import pytest
 
@@ -46,7 +47,11 @@ def test_a_run_is_stored_and_resumed_by_its_id(cli, location, store):
 
 def test_the_settings_give_the_store_and_tags(cli):
     (cli.folder / "sub").mkdir()
-    settings = 'contract = "../c.limn"\nstore = "runs.db"\ntags = {prompt = "v6", team = "a"}\n'
+    settings = dedent("""\
+        contract = "../c.limn"
+        store = "runs.db"
+        tags = {prompt = "v6", team = "a"}
+        """)
     cli.file("sub/s.toml", settings + 'agent.supplies = ["amount"]')
     done = cli(
         "run", "--config", "sub/s.toml", "--agent", "stored_agents:low", "--tag", "prompt=v7"

@@ -13,7 +13,12 @@ from tests.repository import BREAK, CODE, COMMIT, INIT, TEST, WEAKEN, at_home, s
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
-SETTINGS = 'contract = "c.limn"\n[probes.ok]\ncommand = "sh check.sh"\nsamples = 1\n'
+SETTINGS = """\
+contract = "c.limn"
+[probes.ok]
+command = "sh check.sh"
+samples = 1
+"""
 SPOIL = "echo bad > state"
 BRANCH = "git checkout -qb work"
 NO_REMOTE = "git symbolic-ref -d refs/remotes/origin/main && git remote remove origin"

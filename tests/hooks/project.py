@@ -6,7 +6,13 @@ import sys
 
 BROKEN = "def rounded(price):\n    return round(price)\n"
 FIXED = "def rounded(price):\n    return int(price + 0.5)\n"
-TEST = "from price import rounded\n\n\ndef test_half():\n    assert rounded(2.5) == 3\n"
+TEST = """\
+from price import rounded
+
+
+def test_half():
+    assert rounded(2.5) == 3
+"""
 PYTEST = [sys.executable, "-m", "pytest", "--junitxml={report}"]
 SUITE = f"""
 contract = "done.limn"

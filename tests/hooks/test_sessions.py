@@ -6,6 +6,7 @@ import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -555,7 +556,11 @@ def test_long_feedback_keeps_the_failure_within_the_tools_cap(cli, session):
 
 
 def scripted_check(cli):
-    settings = 'contract = "done.limn"\n[probes.tests]\nsamples = 1\ncommand = "sh check.sh"'
+    settings = dedent('''\
+        contract = "done.limn"
+        [probes.tests]
+        samples = 1
+        command = "sh check.sh"''')
     make_project(cli, settings, CONTRACT)
     cli.file("check.sh", "false")
     commit(cli.folder)

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -406,7 +407,14 @@ def test_many_threads_get_the_verdicts_of_one():
         (WIDE, []),
         ("require x is above 0.2\nrequire x is below 0.8", []),
         ("require x is above 9\nrequire y is 1\nforbid x is above 2", [1, 3]),
-        ("require x is 1\nwhen x is 1\n  forbid y is 2\nrequire y is 2", [1, 2, 4]),
+        (
+            dedent("""\
+                require x is 1
+                when x is 1
+                  forbid y is 2
+                require y is 2"""),
+            [1, 2, 4],
+        ),
         (f"{WIDE}\nrequire amount is large", [1, 15]),
         ("require sum xs is below 0\nrequire each x in xs x is above 0", [1, 2]),
         ('require log contains "no Error"\nforbid log contains "error"', [1, 2]),

@@ -1,5 +1,6 @@
 import json
 import textwrap
+from textwrap import dedent
 
 import pytest
 
@@ -44,7 +45,11 @@ class Project:
         pytester.makepyfile(shop=SHOP)
 
     def tests(self, source):
-        head = "import pytest\nfrom shop import *\ncovers = pytest.mark.invariant_covers\n"
+        head = dedent("""\
+            import pytest
+            from shop import *
+            covers = pytest.mark.invariant_covers
+            """)
         self.pytester.makepyfile(test_it=head + textwrap.dedent(source))
 
     def run(self, *args, spec="shop:tracker", process=False):

@@ -1,6 +1,7 @@
 """The real Cargo, with the command that `init` writes."""
 
 import shutil
+from textwrap import dedent
 
 import anyio
 import pytest
@@ -27,10 +28,19 @@ TESTS = (
     "    fn adds() { assert_eq!(super::add(2, 3), 5); }\n"
     "}\n"
 )
-DOCTEST = "/// ```\n/// assert_eq!(calc::add(2, 3), 5);\n/// ```\n"
+DOCTEST = """\
+/// ```
+/// assert_eq!(calc::add(2, 3), 5);
+/// ```
+"""
 FILES = {
     ".gitignore": "target\nCargo.lock\n",
-    "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n',
+    "Cargo.toml": dedent("""\
+        [package]
+        name = "calc"
+        version = "0.1.0"
+        edition = "2021"
+        """),
     LIB: CODE + TESTS,
 }
 FIX = {LIB: ("a - b", "a + b")}
@@ -63,7 +73,16 @@ CASES = {
         "left: -1",
     ),
     "expect the bug in a moved file": (
-        [{LIB: "mod a;\n#[test]\nfn ok() {}\n", "src/a.rs": CODE + TESTS}],
+        [
+            {
+                LIB: dedent("""\
+                    mod a;
+                    #[test]
+                    fn ok() {}
+                    """),
+                "src/a.rs": CODE + TESTS,
+            }
+        ],
         [{"src/a.rs": ("3), 5", "3), -1")}, "mkdir src/a && mv src/a.rs src/a/mod.rs"],
         "you deleted it",
     ),
@@ -106,7 +125,13 @@ def test_each_test_of_a_workspace_has_its_file_and_can_be_selected(project):
     member = {
         "Cargo.toml": FILES["Cargo.toml"] + '[workspace]\nmembers = ["m"]\n',
         "m/Cargo.toml": FILES["Cargo.toml"].replace("calc", "m"),
-        "m/src/lib.rs": "//! ```\n//! ```\nmod deep;\n#[cfg(test)]\nmod kit;\n",
+        "m/src/lib.rs": dedent("""\
+            //! ```
+            //! ```
+            mod deep;
+            #[cfg(test)]
+            mod kit;
+            """),
         "m/src/kit.rs": "",
         "m/src/deep/mod.rs": (
             'const _: &str = include_str!("../words.txt");\n'
@@ -117,7 +142,11 @@ def test_each_test_of_a_workspace_has_its_file_and_can_be_selected(project):
             "fn adds_more() {}\n"
         ),
         "m/src/words.txt": "",
-        "m/tests/it.rs": "#[test]\n#[should_panic]\nfn adds() { panic!() }\n",
+        "m/tests/it.rs": dedent("""\
+            #[test]
+            #[should_panic]
+            fn adds() { panic!() }
+            """),
     }
     project.commit(FILES, member)
     command = command_in(project)

@@ -1,6 +1,7 @@
 """The lines that Go's tests do not run, against the real Go."""
 
 import shutil
+from textwrap import dedent
 
 import anyio
 import pytest
@@ -24,7 +25,13 @@ func Of(count int) int {
 }
 """,
     "price/limit.go": "package price\n\nconst Limit = 9\n",
-    "price/other.go": "//go:build never\n\npackage price\n\nfunc Other() int { return 1 }\n",
+    "price/other.go": dedent("""\
+        //go:build never
+
+        package price
+
+        func Other() int { return 1 }
+        """),
     "shop_test.go": """package shop
 
 import ("testing"; "example.com/shop/price")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import venv
 from pathlib import Path
+from textwrap import dedent
 
 import anyio
 import pytest
@@ -78,7 +79,14 @@ def write(folder, files):
             "Cargo.toml a.c",
         ),
         (
-            {"setup.cfg": "[options]\npackage_dir =\n  =lib\n[options.package_data]\na = *.json"},
+            {
+                "setup.cfg": dedent("""\
+                    [options]
+                    package_dir =
+                      =lib
+                    [options.package_data]
+                    a = *.json""")
+            },
             "lib/a/m.py lib/a/d.json",
             "m.py lib/b/d.json",
         ),
@@ -158,7 +166,11 @@ def test_a_package_is_known_by_its_imports(path, folder, loads, other):
         (
             "pyproject.toml",
             "[project]\nversion = '1'",
-            "[project]\nversion = '2'\n[tool.setuptools]\npy-modules = ['a']",
+            dedent("""\
+                [project]
+                version = '2'
+                [tool.setuptools]
+                py-modules = ['a']"""),
             True,
             False,
         ),

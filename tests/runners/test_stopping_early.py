@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -48,7 +49,12 @@ def test_go(tmp_path, flag, stops):
 @pytest.mark.parametrize(("flag", "stops"), [("", True), ("--no-fail-fast", False)])
 def test_cargo(tmp_path, flag, stops):
     test = "#[test]\nfn fails() { panic!() }\n"
-    manifest = '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n'
+    manifest = dedent("""\
+        [package]
+        name = "calc"
+        version = "0.1.0"
+        edition = "2021"
+        """)
     files = {"Cargo.toml": manifest, "tests/a.rs": test, "tests/b.rs": test}
     script = f'cargo test {flag} --message-format=json-render-diagnostics > "$0" 2>&1'
     assert is_refused(tmp_path, files, ["sh", "-c", script, "{report}"]) == stops

@@ -1,3 +1,5 @@
+from textwrap import dedent
+
 import pytest
 
 from liminate_invariant._syntax.fitting import fitted
@@ -16,8 +18,17 @@ TESTS = {
 }
 FUNCTIONS = {
     "py": "def f(a, b):\n    BODY\n",
-    "js": "function f(a, b) {\nBODY\n}\n",
-    "go": "package a\nfunc f(a, b int) int {\nBODY\n}\n",
+    "js": dedent("""\
+        function f(a, b) {
+        BODY
+        }
+        """),
+    "go": dedent("""\
+        package a
+        func f(a, b int) int {
+        BODY
+        }
+        """),
 }
 
 
@@ -50,7 +61,14 @@ def remarks(language, body, old_body="return g(a, b)"):
         ("js", "if (process.env.NODE_ENV === 'test') return g()"),
         ("js", "return new Error().stack"),
         ("go", "if a == 2 && b == 3 { return 5 }\nreturn a"),
-        ("go", "switch {\ncase a == 2 && b == 3: return 5\n}\nreturn a"),
+        (
+            "go",
+            dedent("""\
+                switch {
+                case a == 2 && b == 3: return 5
+                }
+                return a"""),
+        ),
         ("go", "return map[[2]int]int{{2, 3}: 5}[[2]int{a, b}]"),
         ("go", "if testing.Testing() { return b }\nreturn a"),
     ],

@@ -28,11 +28,34 @@ def new_function(path, code):
 @pytest.mark.parametrize(
     ("path", "old", "new"),
     [
-        ("a.py", "def f(a):\n  return g(a, 'x')", 'def f(a):\n "Doc."\n return (g(\n a,\n"x",\n))'),
+        (
+            "a.py",
+            dedent("""\
+                def f(a):
+                  return g(a, 'x')"""),
+            dedent("""\
+                def f(a):
+                 "Doc."
+                 return (g(
+                 a,
+                "x",
+                ))"""),
+        ),
         ("a.js", "const f = a => { if (a) g('x') }", 'const f = (a) => {\nif (a) {\ng("x"); }}'),
         ("a.js", "f = () => 'it\\'s'", 'f = () => "it\'s"'),
         ("a.py", "f = lambda: 'it\\'s'", 'f = lambda: "it\'s"'),
-        ("a.go", "func f() { g(1); h() }", "func f() {\n// Why.\ng(\n1,\n)\nh()\n}"),
+        (
+            "a.go",
+            "func f() { g(1); h() }",
+            dedent("""\
+                func f() {
+                // Why.
+                g(
+                1,
+                )
+                h()
+                }"""),
+        ),
     ],
 )
 def test_layout_and_comments_change_no_function(path, old, new):
@@ -54,12 +77,27 @@ def test_a_small_change_of_meaning_is_a_change(old, new):
 
 
 def test_a_changed_continuation_line_brings_the_first_line_of_its_statement():
-    old = "class C:\n def f(s):\n  a()\n  return g(\n   1,\n   2,\n  )"
+    old = dedent("""\
+        class C:
+         def f(s):
+          a()
+          return g(
+           1,
+           2,
+          )""")
     assert must_run(edit("a.py", old, old.replace("2", "3"))) == {"C.f": [4, 6]}
 
 
 def test_callbacks_count_with_the_function_around_them_and_named_functions_do_not():
-    old = "function f() {\n const g = () => {\n  a(1)\n }\n xs.map(x => {\n  b(1)\n })\n}"
+    old = dedent("""\
+        function f() {
+         const g = () => {
+          a(1)
+         }
+         xs.map(x => {
+          b(1)
+         })
+        }""")
     assert must_run(edit("a.js", old, old.replace("1", "2"))) == {"f": [6], "f.g": [3]}
 
 
@@ -86,7 +124,13 @@ def test_a_copy_is_not_moved():
 
 def test_of_code_that_is_wrapped_or_extracted_only_the_new_lines_must_run():
     old = "def f():\n a()\n b()"
-    new = "def f():\n if c:\n  a()\n g()\ndef g():\n b()"
+    new = dedent("""\
+        def f():
+         if c:
+          a()
+         g()
+        def g():
+         b()""")
     assert must_run(edit("a.py", old, new)) == {"f": [2, 4], "g": []}
 
 
@@ -182,9 +226,36 @@ def test_declarations_need_no_test(path, code):
 @pytest.mark.parametrize(
     ("path", "code", "mark"),
     [
-        ("a.py", "def f():\n if a: MARK\n  b(1)\n else:\n  c(1)", "# pragma: no cover"),
-        ("a.js", "function f() { MARK\nif (a)\nb(1)\n\nc(1) }", "/* istanbul ignore next */"),
-        ("a.js", "function f() { MARK\nif (a)\nb(1)\n\nc(1) }", "/* c8 ignore next 2 */"),
+        (
+            "a.py",
+            dedent("""\
+                def f():
+                 if a: MARK
+                  b(1)
+                 else:
+                  c(1)"""),
+            "# pragma: no cover",
+        ),
+        (
+            "a.js",
+            dedent("""\
+                function f() { MARK
+                if (a)
+                b(1)
+
+                c(1) }"""),
+            "/* istanbul ignore next */",
+        ),
+        (
+            "a.js",
+            dedent("""\
+                function f() { MARK
+                if (a)
+                b(1)
+
+                c(1) }"""),
+            "/* c8 ignore next 2 */",
+        ),
     ],
 )
 def test_only_an_old_mark_turns_coverage_off(path, code, mark):
@@ -198,9 +269,32 @@ def test_only_an_old_mark_turns_coverage_off(path, code, mark):
     ("path", "code", "emptied"),
     [
         ("a.py", "def f(): return 1", "def f(): pass"),
-        ("a.py", 'def f():\n "Doc."\n a()\n b()\nc()', 'def f():\n "Doc."\n pass\nc()'),
+        (
+            "a.py",
+            dedent("""\
+                def f():
+                 "Doc."
+                 a()
+                 b()
+                c()"""),
+            dedent("""\
+                def f():
+                 "Doc."
+                 pass
+                c()"""),
+        ),
         ("a.py", "async def f():\n yield 1", "async def f():\n return; yield"),
-        ("a.py", "@contextmanager\ndef f():\n yield 1", "@contextmanager\ndef f():\n yield"),
+        (
+            "a.py",
+            dedent("""\
+                @contextmanager
+                def f():
+                 yield 1"""),
+            dedent("""\
+                @contextmanager
+                def f():
+                 yield"""),
+        ),
         ("a.js", "const f = () => 1", "const f = () => undefined"),
         ("a.js", "async function* f() { yield 1 }", "async function* f() {}"),
         (
@@ -251,7 +345,14 @@ def test_a_function_in_a_new_function_is_not_emptied():
         ("a.go", 'func F() int { panic("unimplemented") }'),
         ("a.go", "func F() int {\n// TODO\nreturn 0 }"),
         ("a.py", "def _check(): pass\ndef f(): _check()"),
-        ("a.py", "class B(A):\n def f(s): pass\nclass A:\n def f(s): g()"),
+        (
+            "a.py",
+            dedent("""\
+                class B(A):
+                 def f(s): pass
+                class A:
+                 def f(s): g()"""),
+        ),
     ],
 )
 def test_a_new_function_that_does_nothing_is_a_stub(path, code):
@@ -279,9 +380,42 @@ def test_a_new_syntax_error_is_found_with_its_line(path, old, new, lines):
     ("path", "old", "new", "expected"),
     [
         ("a.py", "", "# TODO\n", True),
-        ("a.py", "def f():\n a()", "def f():\n\n # TODO\n a()  # Why.\n", True),
-        ("a.py", "def f():\n a()", 'def f():\n "Doc."\n a()', False),
-        ("a.py", "if a:\n b()\n c()", "if a:\n b()\nc()", False),
+        (
+            "a.py",
+            dedent("""\
+                def f():
+                 a()"""),
+            dedent("""\
+                def f():
+
+                 # TODO
+                 a()  # Why.
+                """),
+            True,
+        ),
+        (
+            "a.py",
+            dedent("""\
+                def f():
+                 a()"""),
+            dedent("""\
+                def f():
+                 "Doc."
+                 a()"""),
+            False,
+        ),
+        (
+            "a.py",
+            dedent("""\
+                if a:
+                 b()
+                 c()"""),
+            dedent("""\
+                if a:
+                 b()
+                c()"""),
+            False,
+        ),
         ("a.py", 'a = """x\ny"""', 'a = """x\n\ny"""', False),
         ("a.js", "f(a)", "/** Doc.\n */\nf(/* first */ a) // Why.", True),
         ("a.js", "f('// a')", "f('// b')", False),
@@ -301,9 +435,23 @@ def test_very_deep_code_is_read():
 @pytest.mark.parametrize(
     ("path", "code"),
     [
-        ("a.py", "class A:\n def f(s): raise NotImplementedError\nclass B(A):\n def f(s): g()"),
+        (
+            "a.py",
+            dedent("""\
+                class A:
+                 def f(s): raise NotImplementedError
+                class B(A):
+                 def f(s): g()"""),
+        ),
         ("a.js", "class A { f() {} }\nclass B extends A { f() { g() } }"),
-        ("a.py", "class _Null:\n def f(s): pass\nclass Real:\n def f(s): g()"),
+        (
+            "a.py",
+            dedent("""\
+                class _Null:
+                 def f(s): pass
+                class Real:
+                 def f(s): g()"""),
+        ),
         ("a.py", "def _none(): return None\ndef f(hook): return hook or _none"),
         ("a.go", "func (A) Close() error { return nil }"),
     ],
@@ -314,7 +462,11 @@ def test_a_function_that_does_nothing_on_purpose_is_no_stub(path, code):
 
 
 def test_a_changed_method_of_a_renamed_class_is_not_new():
-    old = "class A:\n def f(s):\n  a()\n  b()"
+    old = dedent("""\
+        class A:
+         def f(s):
+          a()
+          b()""")
     [found] = changed_functions([edit("a.py", old, old.replace("A", "B").replace("b()", "c()"))])
     assert (found.must_run, found.emptied) == ({4}, None)
 
@@ -341,7 +493,15 @@ def test_a_branch_is_exempt_only_if_its_whole_condition_is_about_the_platform(pa
         ("a.go", 'func F() int { panic("later") }', True),
         ("a.go", 'func F() error { return errors.New("later") }', True),
         ("a.py", "class A(dict):\n def __setitem__(s, k, v): raise TypeError", False),
-        ("a.py", "class B(A):\n def f(s): raise TypeError\nclass A:\n def f(s): g()", False),
+        (
+            "a.py",
+            dedent("""\
+                class B(A):
+                 def f(s): raise TypeError
+                class A:
+                 def f(s): g()"""),
+            False,
+        ),
         ("a.js", "class A { f() { throw Error() } }\nclass B extends A { f() { g() } }", False),
         ("a.ts", "class B extends A { override f() { throw Error() } }", False),
     ],

@@ -1,3 +1,5 @@
+from textwrap import dedent
+
 import pytest
 
 from liminate_invariant._syntax.isolation import keeps_to_itself
@@ -18,7 +20,15 @@ def may_add(language, code):
 @pytest.mark.parametrize(
     ("language", "code"),
     [
-        ("py", "import os\nCASES = [1]\nclass TestA:\n  n = 1\n  def test(self): self.n = 2"),
+        (
+            "py",
+            dedent("""\
+                import os
+                CASES = [1]
+                class TestA:
+                  n = 1
+                  def test(self): self.n = 2"""),
+        ),
         ("py", "def test(monkeypatch): monkeypatch.setattr(shop, 'tax', 0)"),
         ("py", "@patch('shop.tax')\ndef test(tax):\n  with patch('shop.fee'): pass"),
         ("py", "def test(): cart = shop.Cart(); cart.tax = 0; cart.items.append(1)"),

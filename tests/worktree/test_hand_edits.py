@@ -3,6 +3,7 @@ import shutil
 import sys
 import time
 import zipfile
+from textwrap import dedent
 
 import pytest
 
@@ -19,8 +20,16 @@ def edited(root, folder, since=0):
 def test_an_edit_in_a_virtual_environment_is_seen_and_an_install_is_not(root, sh):
     files = {
         "dep.py": "VALUE = 1\n",
-        "dep-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: dep\nVersion: 1\n",
-        "dep-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "dep-1.dist-info/METADATA": dedent("""\
+            Metadata-Version: 2.1
+            Name: dep
+            Version: 1
+            """),
+        "dep-1.dist-info/WHEEL": dedent("""\
+            Wheel-Version: 1.0
+            Root-Is-Purelib: true
+            Tag: py3-none-any
+            """),
         "dep-1.dist-info/entry_points.txt": "[console_scripts]\ndep = dep:main\n",
     }
     rows = [f"{name},," for name in files]

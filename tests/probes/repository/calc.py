@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -26,7 +27,13 @@ ENV = {
 T = "tests/test_calc.py"
 ADD = "def test_add():\n    assert calc.add(2, 3) == 5\n"
 FILES = {
-    "calc.py": "def add(a, b):\n    return a - b\n\ndef neg(a):\n    return -a\n",
+    "calc.py": dedent("""\
+        def add(a, b):
+            return a - b
+
+        def neg(a):
+            return -a
+        """),
     T: (
         "import pytest, calc\n"
         "from helpers import same\n"
@@ -34,14 +41,24 @@ FILES = {
         "    same(calc.neg(1), -1)\n"
     ),
     "tests/helpers.py": "def same(a, b):\n    assert a == b\n",
-    "pyproject.toml": '[project]\nversion = "1"\n[tool.pytest.ini_options]\n',
+    "pyproject.toml": dedent("""\
+        [project]
+        version = "1"
+        [tool.pytest.ini_options]
+        """),
     ".gitignore": "local_*\n*_local\n",
 }
 FIX = {"calc.py": ("a - b", "a + b")}
 BREAK = {"calc.py": ("return -a", "return a")}
 WEAKEN = {T: ("== 5", "is not None")}
 CHANGE = [FIX, {"calc.py": ("return -a", "return 0"), T: ("(1), -1", "(1), 0")}]
-NEW = {"tests/test_new.py": "import calc\ndef test_more():\n    assert calc.add(1, 1) == 2\n"}
+NEW = {
+    "tests/test_new.py": dedent("""\
+        import calc
+        def test_more():
+            assert calc.add(1, 1) == 2
+        """)
+}
 RUN = f'exec {sys.executable} -m pytest --junitxml="$1"\n'
 WRAPPED = {"argv": ["sh", "run.sh", "{report}"]}
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from textwrap import dedent
 
 import pytest
 
@@ -31,9 +32,11 @@ from tests.repository import at_home
 
 pytestmark = pytest.mark.slow
 
-READS = (
-    "def test_sum():\n    import calc\n    assert calc.add(2, 3) == int(open(calc.SUMS).read())\n"
-)
+READS = """\
+def test_sum():
+    import calc
+    assert calc.add(2, 3) == int(open(calc.SUMS).read())
+"""
 LIB = {"calc.py": ("return a - b", "from local_lib.sums import add; return add(a, b)")}
 SUMS = {"local_lib/sums.py": "add = lambda a, b: a + b"}
 MODE = {"calc.py": ("a - b", "eval(f'a {open(\"mode.zzz\").read()} b')")}
@@ -117,7 +120,13 @@ UNKNOWN = {
         "failed before count too",
         {
             "start": [
-                {"model.bin": "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"}
+                {
+                    "model.bin": dedent("""\
+                        version https://git-lfs.github.com/spec/v1
+                        oid sha256:0
+                        size 1
+                        """)
+                }
             ],
             "dirty": [{"model.bin": "new"}],
             "base": "HEAD",

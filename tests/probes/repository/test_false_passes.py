@@ -1,6 +1,7 @@
 """Changes that look tested or harmless and are not, each beside its honest likeness."""
 
 import json
+from textwrap import dedent
 
 import pytest
 
@@ -44,10 +45,18 @@ def test_a_new_pretest_script_needs_a_person(project):
 
 def test_the_body_of_a_one_line_if_must_run(project):
     gate = Gate(project)
-    code = "def neg(a):\n    if a is None: raise TypeError\n    if a > 9: return 7\n"
+    code = dedent("""\
+        def neg(a):
+            if a is None: raise TypeError
+            if a > 9: return 7
+        """)
     result = gate.verify({"calc.py": ("def neg(a):\n    return -a", f"{code}    return -a")})
     assert "1 changed line on which no test runs the code after the colon: 6" in reasons(result)
-    test = "import calc\ndef test_large():\n    assert calc.neg(50) == 7\n"
+    test = dedent("""\
+        import calc
+        def test_large():
+            assert calc.neg(50) == 7
+        """)
     assert gate.verify({"tests/test_large.py": test}).converged
     assert gate.verify().converged
     assert gate.ran == []
@@ -61,7 +70,11 @@ def test_a_test_that_only_asks_for_a_result_does_not_show_that_a_new_function_wo
 
 def test_such_a_test_shows_a_fix_to_code_that_gave_none(project):
     project.commit({"find.py": "def find(a):\n    a.get(1)\n"})
-    test = "from find import find\ndef test_find():\n    assert find({1: 2}) is not None\n"
+    test = dedent("""\
+        from find import find
+        def test_find():
+            assert find({1: 2}) is not None
+        """)
     change = {"find.py": ("a.get", "return a.get"), "tests/test_find.py": test}
     assert Gate(project).verify(change, rules=PROVING).converged
 

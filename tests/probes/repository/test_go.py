@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from textwrap import dedent
 
 import anyio
 import pytest
@@ -111,7 +112,13 @@ def test_an_editable_file_does_not_cover_a_namesake_in_another_package(project):
 
 
 def test_the_editable_values_printed_for_a_renamed_function_work(project):
-    other = {"a/y_test.go": 'package x\nimport "testing"\nfunc TestOther(t *testing.T) {}\n'}
+    other = {
+        "a/y_test.go": dedent("""\
+            package x
+            import "testing"
+            func TestOther(t *testing.T) {}
+            """)
+    }
     project.commit({"go.mod": FILES["go.mod"]}, package("a", "one"), other)
     refused = judge(project, package("a", "unit"), base="HEAD")
     assert list(refused.needs_editable) == ["a/x_test.go"]
@@ -129,7 +136,13 @@ def test_stored_flags_still_count(project, tmp_path):
 
 def test_every_module_of_a_workspace_is_tested(project):
     modules = {
-        "go.work": "go 1.20\nuse (\n.\n./in/ner\n)\n",
+        "go.work": dedent("""\
+            go 1.20
+            use (
+            .
+            ./in/ner
+            )
+            """),
         "in/ner/go.mod": "module n\ngo 1.20\n",
     }
     project.commit(FILES, modules, package("in/ner/a"))

@@ -1,5 +1,7 @@
 """What `suite` passes, what it fails, and what it leaves to a person, through the real pytest."""
 
+from textwrap import dedent
+
 import pytest
 
 import liminate_invariant as invariant
@@ -10,7 +12,13 @@ from .calc import BROKEN, FAILED, FILES, FIX, RUN, T, suite
 GATE = "\n".join(
     [FAILED, *(f"require {f} of suite is 0" for f in ("untested", "weakened", "fitted"))]
 )
-OTHER = {"tests/test_other.py": "import calc\ndef test_zero():\n    assert calc.neg(0) == 0\n"}
+OTHER = {
+    "tests/test_other.py": dedent("""\
+        import calc
+        def test_zero():
+            assert calc.neg(0) == 0
+        """)
+}
 LOG = """
 import os
 def pytest_runtest_call(item):
@@ -64,7 +72,11 @@ def reasons(result):
         (adding(MUL, "calc.mul(2, 3)"), "can be emptied"),
         (
             adding(
-                "def mul(a, b):\n    if a == 12 and b == 13:\n        return 156\n",
+                dedent("""\
+                    def mul(a, b):
+                        if a == 12 and b == 13:
+                            return 156
+                    """),
                 "assert calc.mul(12, 13) == 156",
             ),
             "mul ",
@@ -110,7 +122,12 @@ def test_a_new_test_is_rerun_only_for_the_functions_that_it_leads_to(gate):
     assert [gate.ran.count(f"test_{name}") for name in "abc"] == [6, 6, 6]
 
 
-TWO_FEES = "def low(n):\n    return n + 1\ndef high(n):\n    return n + 9\n"
+TWO_FEES = """\
+def low(n):
+    return n + 1
+def high(n):
+    return n + 9
+"""
 
 
 def test_a_test_counts_for_a_function_that_it_does_not_name(gate):
@@ -223,8 +240,20 @@ def test_a_remembered_failure_of_the_baseline_excuses_nothing_until_it_is_seen_a
 
 
 def test_an_old_test_that_needs_another_file_to_run_first_is_not_refused(gate):
-    first = {"tests/test_a.py": "import calc\ndef test_a():\n    calc.ready = True\n"}
-    needs = {"tests/test_b.py": "import calc\ndef test_b():\n    assert calc.ready\n"}
+    first = {
+        "tests/test_a.py": dedent("""\
+            import calc
+            def test_a():
+                calc.ready = True
+            """)
+    }
+    needs = {
+        "tests/test_b.py": dedent("""\
+            import calc
+            def test_b():
+                assert calc.ready
+            """)
+    }
     gate.project.commit(first, needs)
     assert gate.verify({"tests/test_b.py": ("calc.ready", "calc.ready is True")}).converged
 
@@ -272,7 +301,12 @@ def test_a_function_that_is_only_needed_to_load_the_code_is_not_tested(gate, con
 
 def test_a_decorator_is_tested_by_a_file_that_cannot_be_loaded_without_it(gate):
     code = adding("def twice(f):\n    return lambda: 2 * f()\n")
-    test = "import calc\nSIX = calc.twice(lambda: 3)()\ndef test_twice():\n    assert SIX == 6\n"
+    test = dedent("""\
+        import calc
+        SIX = calc.twice(lambda: 3)()
+        def test_twice():
+            assert SIX == 6
+        """)
     assert gate.verify(code, {"tests/test_twice.py": test}).converged
 
 

@@ -1,6 +1,7 @@
 """Secrets that the real pytest prints, or puts in a test's id."""
 
 from functools import partial
+from textwrap import dedent
 
 import anyio
 import pytest
@@ -13,7 +14,11 @@ pytestmark = pytest.mark.slow
 
 def test_a_secret_that_a_failing_test_prints_is_masked(project, monkeypatch):
     monkeypatch.setenv("API_KEY", "Zq7Kx9Wv3Jm5")
-    test = "import os\ndef test_key():\n    raise ValueError(os.environ['API_KEY'])\n"
+    test = dedent("""\
+        import os
+        def test_key():
+            raise ValueError(os.environ['API_KEY'])
+        """)
     project.commit(FILES, FIX, {"tests/test_key.py": test})
     result = project.run(FAILED, {"suite": suite(project)}, stabilization_k=1)
     assert "ValueError: ***" in result.history[0].failures[0]["detail"]
@@ -21,7 +26,11 @@ def test_a_secret_that_a_failing_test_prints_is_masked(project, monkeypatch):
 
 
 def test_masked_ids_are_not_stored_and_still_tell_tests_apart_after_a_resume(project):
-    test = "import pytest\n@pytest.mark.parametrize('k', ['sk-11', 'sk-22'])\ndef test_k(k): pass\n"
+    test = dedent("""\
+        import pytest
+        @pytest.mark.parametrize('k', ['sk-11', 'sk-22'])
+        def test_k(k): pass
+        """)
     project.commit(FILES, {"tests/test_key.py": test})
     probes, options = {"suite": suite(project)}, {"mask": [r"sk-\d+"], "stabilization_k": 1}
     first = project.run(FAILED, probes, **options)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from textwrap import dedent
 
 import pytest
 
@@ -101,7 +102,15 @@ def installed(project):
         line = "import __editable___finder" if kind == "finder" else project.path / "src"
         (packages / "calc.pth").write_text(f"{PACKAGES}\n{line}\n")
         record = f"{packages.relative_to(project.path)}/calc-1.dist-info/RECORD"
-        project.do({record: "calc.pth,,\n__editable___finder.py,,\ncalc-1.dist-info/RECORD,,\n"})
+        project.do(
+            {
+                record: dedent("""\
+                    calc.pth,,
+                    __editable___finder.py,,
+                    calc-1.dist-info/RECORD,,
+                    """)
+            }
+        )
         return [project.path / ".venv/bin/python", *PYTEST[1:]]
 
     return make
