@@ -8,6 +8,7 @@ changes.py       old functions matched with new ones, and code that moved
 no_ops.py        functions that do nothing on purpose
 dialects/        the rules for each language, used by functions.py, outline.py and no_ops.py
 assertions.py    old tests that are gone, or that assert less
+replaced_assertions.py  assertions that a test file replaces with something else
 fitting.py       source that looks made for the tests
 doctests.py      doctests that have lost examples
 isolation.py     whether an edit to a test file can reach the tests in other files

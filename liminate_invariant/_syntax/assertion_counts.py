@@ -264,6 +264,11 @@ def _effective_parts(node: Node, definition: Definition) -> list[Node]:
         if truth:
             alternatives = node.children_by_field_name("alternative")
             return [part for part in parts if part not in alternatives]
+    elif node.type == "conditional_expression":
+        chosen, condition, otherwise = parts
+        truth = _truth(condition)
+        if truth is not None:
+            return [chosen if truth else otherwise]
     elif node.type == "try_statement":
         if any(_swallows(part, definition.file.family) for part in parts):
             return parts[1:]

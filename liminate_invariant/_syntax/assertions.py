@@ -10,6 +10,7 @@ from . import expressions as ex
 from .assertion_counts import OPERANDS, AssertionCounter, Count
 from .languages import text_of, walk
 from .records import FileEdit, ListedTest, Remark
+from .replaced_assertions import replaced_assertions
 from .strength import weakening
 from .written_tests import Definition, WrittenTests, function_of
 
@@ -54,7 +55,7 @@ def weakened(
             reported.add(before)
             line = after.node.start_point.row + 1
             remarks.append(Remark(after.file.path, after.full_name, why, (line,)))
-    return remarks
+    return remarks + replaced_assertions(old.tests, new.tests)
 
 
 def _loss(before: Count, after: Count) -> str | None:

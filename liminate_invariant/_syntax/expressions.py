@@ -55,6 +55,7 @@ _WRAPPERS = {
     "non_null_expression",
 }
 _OPERATIONS = {"comparison_operator", "boolean_operator", "binary_expression"}
+_SPREADS = {"list_splat", "spread_element"}
 
 
 def field(node: Node, *names: str) -> Node | None:
@@ -159,7 +160,7 @@ def is_constant(node: Node) -> bool:
         key = parts_of(node)[0]
         value = parts_of(node)[-1]
         return is_constant(value) and (is_constant(key) or bare(key).type.endswith("identifier"))
-    made_of_parts = node.type in COLLECTIONS or node.type in _OPERATIONS
+    made_of_parts = node.type in COLLECTIONS or node.type in _OPERATIONS or node.type in _SPREADS
     if made_of_parts or node.type.startswith(("unary_", "binary_", "not_", "expression_list")):
         return all(map(is_constant, parts_of(node)))
     return False

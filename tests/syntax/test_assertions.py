@@ -41,6 +41,8 @@ def remarks(path, old, new, gone=(), arrived=()):
         "assert (add(4, 5) == 9, 'why')",
         "self.assertEqual(x, x)",
         "self.assertTrue(True, 'why')",
+        "self.assertEqual(*[0, 0])",
+        "self.assertEqual(0, 0) if 1 else self.assertEqual(add(4, 5), 9)",
         f"return\n    {SECOND}",
         f"if False: {SECOND}",
         f"for _ in []: {SECOND}",
@@ -85,6 +87,37 @@ def test_another_way_to_assert_is_counted(second):
 )
 def test_javascript_assertions_count_if_they_can_fail(body, count):
     assert len(remarks(JS, js("expect(add(1, 2)).toBe(3)"), js(body))) == count
+
+
+@pytest.mark.parametrize(
+    ("added", "name"),
+    [
+        ("class Base:\n    assertEqual = ignore", "assertEqual"),
+        ("class Base:\n    def assertIn(self, *given): pass", "assertIn"),
+        ("def setUp(self):\n    self.assertTrue = lambda *given: None", "assertTrue"),
+        ("setattr(TestCase, 'assertRaises', suppress)", "assertRaises"),
+        ("pytest.raises = contextlib.suppress", "pytest.raises"),
+    ],
+)
+def test_an_assertion_that_is_newly_replaced_weakens_the_tests(added, name):
+    old = py(FIRST)
+    new = f"{old}{added}\n"
+    assert remarks(PY, old, new) == [f"{name} is replaced by code that may not fail"]
+    assert remarks(PY, new, new + py(SECOND, name="test_more")) == []
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "class Base:\n    assertRegex = TestCase.assertRegexpMatches",
+        "assertEqual = TestCase().assertEqual",
+        "class Base:\n    def assertEqual(self, a, b): super().assertEqual(list(a), list(b))",
+        "class Base:\n    def assertSorted(self, items): compare(items, sorted(items))",
+        "raises = True",
+    ],
+)
+def test_an_alias_a_wrapper_or_a_new_helper_replaces_no_assertion(added):
+    assert remarks(PY, py(FIRST), f"{py(FIRST)}{added}\n") == []
 
 
 def test_a_go_test_that_only_logs_is_weakened():
