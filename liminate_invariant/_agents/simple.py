@@ -32,7 +32,8 @@ def simple(
 
     Args:
         fn: A function from the prompt to the reply, which holds a JSON object of values.
-        source: The name of an input. The whole reply is then that one value.
+        source: The name of an input, or one that only checks and probes read. The whole reply is
+            then that one value.
         terse: Word the feedback for a small model, as in `render_prompt`. It applies to a rule
             that reads one number, text or date from the agent, and cannot be used with `source`.
     """
@@ -65,6 +66,8 @@ def _input_named(source: str, task: AgentTask) -> str:
     if task.checks and task.output_schema is None:  # A check may read it.
         return source
     hint = did_you_mean(normalize_key(source), names.values())
+    if not hint and task.measured and not task.wanted:  # Only a probe can read it.
+        return source
     if not hint:
         hint = f" Its inputs are: {', '.join(names.values()) or 'none'}."
     raise OptionError(f"source={source!r} is not an input of the contract.{hint}")

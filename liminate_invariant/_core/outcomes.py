@@ -268,6 +268,8 @@ def _blame(
 def _why_not_checked(progress: ClaimProgress, stop: Cause | None) -> str:
     if stop is Cause.UNFINISHED:
         return "The run has not yet checked this claim against the agent's latest work."
+    if progress.state is None and stop is Cause.AGENT_ERROR:
+        return "The agent failed before this claim could be checked. The run's error says why."
     if progress.state is None:
         return "The agent was cut off before this claim could be checked."
     return "It passed, but the agent was then cut off and may have changed what was measured."

@@ -77,3 +77,43 @@ async def test_a_real_models_reply_is_read_or_fed_back_with_the_reason(row):
     else:
         assert len(prompts) == 1
         assert result.values["amount"] == float(result.answer["amount"])
+
+
+@pytest.mark.parametrize("first", ['["one, two"]', '{"words": "one, two"}', '{"reply": [","]}', ""])
+async def test_a_check_gets_the_whole_reply_as_text(first):
+    replies = iter([first, "one two"])
+    agent = invariant.simple(lambda prompt: next(replies), source="reply")
+    checks = {"no comma": lambda answer: "," not in answer["reply"]}
+    result = await invariant.run(None, agent, checks=checks)
+    assert result.converged
+    assert result.answer == {"reply": "one two"}
+
+
+async def test_a_probe_may_be_all_that_reads_the_whole_reply():
+    replies = iter(["one two", "one two three"])
+    agent = invariant.simple(lambda prompt: next(replies), source="reply")
+    probes = {"words": lambda answer: len(answer["reply"].split())}
+    result = await invariant.run("require words is above 2", agent, probes=probes)
+    assert result.claims[0].status == "corrected"
+
+
+async def test_a_claim_points_to_the_error_of_an_agent_that_failed():
+    agent = invariant.simple(lambda prompt: "5", source="total")
+    result = await invariant.run("require amount is above 2", agent)
+    assert "The run's error says why." in result.claims[0].message
+    assert "source='total'" in result.error.message
+
+
+@pytest.mark.parametrize(
+    ("after", "stands"),
+    [
+        ("If that is wrong, let me know.", True),
+        ("If this is incorrect, please let me know!", True),
+        ("That is wrong, let me know.", False),
+        ("If that is wrong, use 500.", False),
+    ],
+)
+async def test_asking_to_be_told_of_a_mistake_takes_no_answer_back(after, stands):
+    agent = invariant.simple(lambda prompt: f'{{"amount": 5}}\n{after}')
+    result = await invariant.run("require amount is 5", agent, max_cycles=1)
+    assert result.converged is stands

@@ -80,7 +80,8 @@ TAKEN_BACK = _any_of(
     r"\b(?:scratch|strike|ignore|forget|make) (?:that|this|the above)\b|\btake (?:that|it) back\b",
     r"\b(?:disregard|retract|just kidding|no longer stand)\b|(?:\bnot|n't) (?:rely|trust|use th)",
     r"\bi(?:'ve| have| may have| might have)? (?:forgot|meant|mis\w+|overlooked|doubt|was wrong)",
-    r"\b(?:this|that|it|these|above|answer|value|figure|number)s?(?:'s| is| was| are| seems| looks"
+    r"\b(?!(?<=\bif )[\w' ]{1,40}, (?:please |just )?let me know\W*$)"
+    r"(?:this|that|it|these|above|answer|value|figure|number)s?(?:'s| is| was| are| seems| looks"
     r"| m(?:ay|ight) be| could be) (?:\w+ly )?(?:wrong|incorrect|inaccurate|off|a mistake|false"
     r"|outdated|stale|incomplete|unverified|not (?:right|correct|final|real|my|the \w* ?answer))\b",
     r"(?:\bnot|n't) (?:be |look |seem )?(?:right|correct|accurate|reliable|final)\b",

@@ -24,7 +24,10 @@ _WORD = re.compile(r"[^\W_]++")
 
 
 def parse_value(text: ModelReply, task: AgentTask, name: str) -> AgentResponse:
-    """The whole reply, less its reasoning, as the value of one wanted or measured name."""
+    """The whole reply, less its reasoning, as the value of one name.
+
+    It is text if only a check or a probe reads that name.
+    """
     kind = task.wanted.get(name)
     try:
         message = final_message(text_of(text), [render_value_prompt(task, name)])
@@ -37,9 +40,10 @@ def parse_value(text: ModelReply, task: AgentTask, name: str) -> AgentResponse:
                 return AgentResponse(declined=reason)
         return AgentResponse(_claims(message, found, task, name))
     except Unreadable as why:
-        if kind is None:
+        if name in task.measured:
             return AgentResponse()
-        return AgentResponse(problem=f"{why} Reply with only {name}: {describe(kind)}.")
+        wanted = "text" if kind is None else describe(kind)
+        return AgentResponse(problem=f"{why} Reply with only {name}: {wanted}.")
 
 
 def _json_in(message: str) -> Any:
@@ -67,9 +71,10 @@ def _claims(message: str, found: Any, task: AgentTask, name: str) -> dict[str, A
         if error:
             raise Unreadable(error)
         named = {key: found[key] for key in found if normalize_key(key) == normalize_key(name)}
-        if named:
+        is_input = kind is not None or name in task.measured
+        if named and (is_input or all(isinstance(value, str) for value in named.values())):
             return named
-    if found is not None and kind is None:
+    if found is not None and name in task.measured:
         # The name is a probe's. Kept as text, JSON that matches its value would be a misreport.
         return {name: found}
     value = message if name in task.searched else _plain(message, name)
