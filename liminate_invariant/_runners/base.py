@@ -100,7 +100,7 @@ class Runner:
     # Its commands
 
     def in_its_environment(self, command: Command) -> Command:
-        """With the project's own programs on the PATH. It changes no file."""
+        """Return the command, with the project's own programs on the PATH. No file is changed."""
         return command
 
     def prepared(self, command: Command) -> Command:
@@ -136,7 +136,7 @@ class Runner:
         return command
 
     def unrun_lines(self, command: Command, folder: Path) -> dict[str, list[int]]:
-        """What was recorded in the folder, as for `Run.unrun`.
+        """Read the records in the folder, and return them in the form of `Run.unrun`.
 
         Raises:
             NotMeasured: Nothing was recorded, or it cannot be trusted.
@@ -215,7 +215,10 @@ class Runner:
 
 
 def add_output(run: Run, results: Results, command: Command) -> None:
-    """For a tool whose report does not say why a file could not be loaded."""
+    """Add the tool's last output to each file that could not be loaded.
+
+    Some tools do not give the cause in their report.
+    """
     for test in run.tests.values():
         if test.whole and test.failures:
             test.why += f"\n{command.plain(ending(results.finished))}"

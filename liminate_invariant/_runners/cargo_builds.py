@@ -18,7 +18,7 @@ _OWN_INPUT = re.compile(r"^(?![/#]|\w:)(.+):$", re.MULTILINE)
 
 
 def workspace_of(command: Command) -> Path | None:
-    """None if the command's folder lies in no crate."""
+    """Find the root of the command's Cargo workspace, or None if its folder lies in no crate."""
     folders = [command.folder, *command.folder.parents]
     inside = [folder for folder in folders if folder.is_relative_to(command.root)]
     crates = [folder for folder in inside if (folder / "Cargo.toml").is_file()]

@@ -35,7 +35,7 @@ class Command:
         return replace(self, env={**self.env, name: text})
 
     def with_options(self, variable: str, options: str) -> "Command":
-        """With these options after those that the variable holds already."""
+        """Return the command, with these options appended to an environment variable."""
         return self.with_variable(variable, f"{self.variable(variable)} {options}".strip())
 
     def find(self, path: str) -> str:

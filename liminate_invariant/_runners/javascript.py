@@ -31,13 +31,16 @@ class JavaScriptRunner(Runner):
     dropped = ""
     """A regular expression for the flags in a script that would wait, write files or hide tests."""
     dropped_with_value = ""
-    """Likewise, for those that take the next word too, unless it is a flag."""
+    """Dropped flags that take a value. The next word is dropped too, unless it is a flag."""
     settings_files: tuple[str, ...] = ()
     """Globs for the names of the files in which the tool looks for its settings."""
     options_variable = ""
     """The variable from which the tool takes further flags, if it has one."""
     totals: re.Pattern[str] | None = None
-    """For the lines of its summary. The groups are the counts of each outcome, and the total."""
+    """Matches the tool's summary lines.
+
+    The groups are the counts of each outcome, and the total.
+    """
     recorded_as = "node"
     """The name that v8_recorder.cjs gives to the processes in which the tests run."""
     if_unrecorded = "The test command must pass NODE_OPTIONS on to them."
@@ -140,7 +143,10 @@ class JavaScriptRunner(Runner):
         return self.selected(_without_later_steps(command), start, tests, like, by_title=by_title)
 
     def start_of_arguments(self, argv: Sequence[str]) -> int | None:
-        """None if the command hides the tool, so that more arguments might not reach it."""
+        """Return the index at which the tool's own arguments begin.
+
+        Return None if the command hides the tool, so that more arguments might not reach it.
+        """
         for at, word in enumerate(argv):
             if self.is_named_in([word]):
                 return at + 1
@@ -232,22 +238,25 @@ def _folders_of_settings(results: Results, command: Command) -> list[Path]:
 
 
 def escaped(title: str) -> str:
-    """For a regular expression in JavaScript."""
+    """Escape a test's title for use in a JavaScript regular expression."""
     return re.sub(r"[][\\^$.*+?(){}|/]", r"\\\g<0>", title).replace("\n", r"\n")
 
 
 def any_of(titles: Iterable[str]) -> str:
-    """Matches only a whole title. Reports leave out the spaces around one."""
+    """Make a regex for exactly these titles. It allows spaces around one, which reports omit."""
     return rf"^\s*(?:{'|'.join(sorted(set(titles)))})\s*$"
 
 
 def paths_of(tests: Sequence[Test], command: Command) -> list[str]:
-    """Absolute, since the command may change its folder."""
+    """Return the tests' files as absolute paths, since the command may change its folder."""
     return sorted({str(command.root / test.file) for test in tests})
 
 
 def with_title_filter(arguments: Sequence[str], pattern: str) -> list[str]:
-    """For Jest and Vitest, which take one filter. A title must match the user's own as well."""
+    """Add a filter on titles to the arguments of Jest or Vitest.
+
+    They take only one filter, so it is combined with the user's own, and a title must match both.
+    """
     kept = []
     words = iter(arguments)
     for word in words:

@@ -29,7 +29,7 @@ OTHER = Runner()
 
 
 def runner_of(name: str, argv: Sequence[str] = ()) -> Runner:
-    """By the name that its report shows or, failing that, by the command."""
+    """Find a runner by the name that its report shows or, failing that, by the command."""
     for runner in RUNNERS:
         if runner.name == name:
             return runner

@@ -30,7 +30,7 @@ def module_of(path: str, project: Project, manifest: str) -> Package:
 
 
 def text_of(file: Path) -> str:
-    """Empty if it cannot be read."""
+    """Read a file as text. One that cannot be read gives an empty text."""
     try:
         return decode(file.read_bytes(), "replace")
     except OSError:

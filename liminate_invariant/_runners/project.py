@@ -19,12 +19,12 @@ class Project:
     folder: Path
     """Where it lies in the work tree, and so where its installed dependencies are."""
     files: Sequence[str]
-    """From the folder. None of them is ignored by git."""
+    """The paths, relative to the folder, of the files that git does not ignore."""
     read: Callable[[str], bytes | None]
 
     @classmethod
     def at(cls, folder: Path) -> "Project":
-        """As it is now."""
+        """Describe the project in this folder as it is now."""
         listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         files = [path for path in split(listed) if not _INSTALLED.search(path)]
 
@@ -43,7 +43,7 @@ class Project:
         return sorted(found)
 
     def text(self, path: str) -> str:
-        """Empty if there is no such file."""
+        """Read a file as text. A missing file gives an empty text."""
         return decode(self.read(path) or b"", "replace")
 
 
@@ -64,7 +64,7 @@ class Package:
     """Source that is installed, linked or built as one. Tests load all of it from one place."""
 
     folder: str
-    """From the project's folder: empty, or with a closing slash."""
+    """The path from the project's folder. It is empty, or ends in a slash."""
     imported_by: str | None
     """A regular expression for the lines of a test that load it. None if tests that lie in its
     folder load it in any case."""

@@ -82,7 +82,10 @@ def _reporting(words: list[str]) -> list[str] | None:
 
 
 def _without_coverage_reports(words: list[str]) -> list[str]:
-    """Without a threshold these judge nothing, and only tox may have their plugin installed."""
+    """Drop the coverage flags, unless one sets a threshold.
+
+    They then judge nothing, and their plugin may be installed only in tox's environment.
+    """
     if any(word.startswith("--cov-fail-under") for word in words):
         return words
     kept = []

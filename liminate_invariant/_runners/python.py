@@ -130,7 +130,7 @@ def _with_subtests(case: Case) -> list[Case]:
 
 
 def _import_base(folders: list[str], project: Project) -> str:
-    """Of a file's folders, the one that Python is told to import from."""
+    """Choose, from the folders above a file, the one that Python is told to import from."""
     for folder in reversed(folders[1:]):
         if project.read(f"{folder}__init__.py") is not None:
             continue

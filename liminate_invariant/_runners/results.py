@@ -13,7 +13,7 @@ class Test:
 
     name: str
     file: str = ""
-    """From the top of the work tree. Empty if the report does not show it."""
+    """The path from the top of the work tree. It is empty if the report does not show it."""
     passes: int = 0
     failures: int = 0
     expected_to_fail: bool = False

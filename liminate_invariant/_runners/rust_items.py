@@ -25,13 +25,13 @@ class Token:
     """A word, a mark, a literal, a doc comment, or a pair of brackets with all between them."""
 
     text: str
-    """For a pair of brackets, the opening one."""
+    """The token's text. For a pair of brackets, it is the opening bracket."""
     start: int
     end: int
     inner: list["Token"] = field(default_factory=list)
 
     def flat(self) -> str:
-        """Without spaces and plain comments."""
+        """Return the token's whole text, without spaces and plain comments."""
         inside = "".join(token.flat() for token in self.inner)
         return self.text + inside + _CLOSERS.get(self.text, "")
 
@@ -43,7 +43,7 @@ class Item:
     start: int
     end: int
     attributes: list[Token] = field(default_factory=list)
-    """With its doc comments. Each has its whole text."""
+    """The item's attributes and doc comments. Each token holds the whole text of one."""
     tokens: list[Token] = field(default_factory=list)
     """What follows the attributes."""
 

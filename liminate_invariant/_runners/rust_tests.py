@@ -129,7 +129,10 @@ def with_old_tests(old: bytes, new: bytes, *, listed: bool) -> bytes:
 
 
 def _with_old_tail(old: bytes, new: bytes) -> bytes:
-    """For an old file with a stray bracket. By custom, its tests are at its end."""
+    """Restore the tests of an old file that has a stray bracket, and so cannot be parsed.
+
+    By custom, they are at the end of the file.
+    """
     mark = b"#[cfg(test)]"
     code, found, tests = old.partition(mark)
     if re.search(rb"test[(\]]|```", code):

@@ -55,7 +55,10 @@ def unittest_command(project: Project) -> list[str] | None:
 
 
 def _discovery(project: Project, files: list[str]) -> list[str] | None:
-    """None unless unittest would find every test that pytest would."""
+    """Return the command with which unittest discovers the tests.
+
+    Return None unless it would find every test that pytest would.
+    """
     for path in files:
         is_found = posixpath.basename(path).startswith("test")
         if not is_found or _FOR_PYTEST.search(project.text(path)):
@@ -102,7 +105,7 @@ def _reporting(words: list[str]) -> list[str] | None:
 
 
 def _without_xmlrunner(words: list[str]) -> list[str]:
-    """That runner is there only to write reports, and would take the place of our writer."""
+    """Drop xmlrunner, which only writes reports and would take the place of our writer."""
     for index, word in enumerate(words):
         if word.startswith("--testrunner=xmlrunner."):
             return words[:index] + words[index + 1 :]

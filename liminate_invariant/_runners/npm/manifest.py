@@ -19,7 +19,7 @@ _STARTS_SCRIPTS = re.compile(r"\b(?:npm|pnpm|yarn|run-[sp]|node --run)\b")
 
 
 def package_json(project: Project, folder: str = "") -> Manifest:
-    """Empty if there is none. `folder` is empty, or has a closing slash."""
+    """Read a folder's package.json, or {} if it has none. `folder` is empty, or ends in a slash."""
     path = f"{folder}package.json"
     if project.read(path) is None:
         return {}
@@ -30,7 +30,7 @@ def package_json(project: Project, folder: str = "") -> Manifest:
 
 
 def parsed(content: bytes | str | None) -> Manifest | None:
-    """None if it is not a JSON object."""
+    """Parse a manifest. Return None if it is not a JSON object."""
     try:
         value = json.loads(content or "")
     except ValueError:

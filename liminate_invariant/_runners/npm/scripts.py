@@ -32,7 +32,7 @@ class ScriptStep:
 
     text: str
     folder: str = ""
-    """Empty, or that of a workspace, with a closing slash."""
+    """The folder of its workspace, ending in a slash. It is empty for the project's own script."""
     env: dict[str, str] = field(default_factory=dict)
     runner: str = ""
     """The name of the test runner that it starts, if any."""
@@ -56,7 +56,7 @@ def cannot_keep(text: str, why: str) -> InputError:
 
 
 def steps_of_tests(project: Project, folder: str = "") -> list[ScriptStep]:
-    """Empty if there is no test script."""
+    """List the steps of the project's test script. There are none if it has no such script."""
     scripts = table(package_json(project, folder), "scripts")
     if "no test specified" not in str(scripts.get("test", "no test specified")):
         steps = _script(project, "test", ScriptStep("", folder), ())
@@ -235,7 +235,7 @@ def _runner(project: Project, step: ScriptStep, words: list[str]) -> list[Script
 
 
 def _starts_node_tests(project: Project, step: ScriptStep, arguments: tuple[str, ...]) -> bool:
-    """A file of such tests may also be started as a plain script."""
+    """Whether `node` runs tests, by `--test` or by a script that imports `node:test`."""
     if "--test" in arguments:
         return True
     script = project.text(step.folder + arguments[-1]) if arguments else ""

@@ -189,7 +189,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def _lent(self) -> Iterator[None]:
-        """Only in here does `import coverage` give our copy. The project never sees it."""
+        """Make `import coverage` give our copy inside this block only, hidden from the project."""
         theirs = _take_coverage_modules()
         sys.modules.update(self._modules)
         try:

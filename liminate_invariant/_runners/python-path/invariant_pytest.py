@@ -96,7 +96,7 @@ class Pruning:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(self, collector: Any) -> pytest.CollectReport | None:
-        """For a file that the command names, since pytest never ignores such a one."""
+        """Leave out an unwanted file that the command names, since pytest never ignores those."""
         if not isinstance(collector, pytest.File) or isinstance(collector, pytest.Package):
             return None
         # pytest gives up if it cannot find a test that the command names.

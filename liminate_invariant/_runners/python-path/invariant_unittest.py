@@ -29,7 +29,7 @@ _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
 class ReportedTest:
-    """One test of the report. That of a module which could not be loaded has no class."""
+    """One test of the report. The entry for a module that could not be loaded has no class."""
 
     def __init__(self, test: Any, folder: str) -> None:
         self.id: str = test.id()
@@ -175,7 +175,7 @@ def _file_on_path(module: str) -> str:
 
 
 def _spelled(file: str, folder: str) -> str:
-    """Empty for a file outside the project."""
+    """Return the file's path from the project's folder, or "" if it lies outside."""
     real = os.path.realpath(file)
     start = os.path.join(folder, "")
     if not file or not real.startswith(start):

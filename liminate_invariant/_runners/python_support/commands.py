@@ -21,7 +21,7 @@ Reporting = Callable[[list[str]], list[str] | None]
 
 
 def tools(project: Project, name: str, reporting: Reporting, usual: list[str]) -> list[Tool]:
-    """One for each step of tox.ini that runs the tests or, failing that, one that runs `usual`."""
+    """Make a tool for each test step of tox.ini or, if it has none, one that runs `usual`."""
     tox = read_tox(project)
     if not tests_in(tox, reporting):
         variables = tox.env if tox.folder == "." else {}
@@ -88,7 +88,7 @@ def _without_coverage(words: list[str]) -> list[str]:
 
 
 def _search_path(found: Sequence[Distribution], project: Project, tox: Tox) -> str:
-    """So that the tests import this tree, whether or not it is installed."""
+    """Build a PYTHONPATH with which the tests import this tree, whether or not it is installed."""
     folders = []
     for one in found:
         folders += [one.folder + base for base in one.bases]

@@ -46,7 +46,7 @@ def _in_checkout(root: Path, prefix: str) -> Path | None:
 
 
 def _main_checkout(root: Path) -> Path | None:
-    """None unless `root` is a linked worktree."""
+    """Find the repository's main work tree. Return None unless `root` is a linked one."""
     try:
         own = root / os.fsdecode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()
         common = (own / os.fsdecode((own / "commondir").read_bytes()).strip()).resolve()

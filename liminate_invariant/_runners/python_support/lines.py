@@ -40,7 +40,7 @@ def needs_a_tracer(command: Command) -> bool:
 
 
 def _version_of(command: Command) -> tuple[int, ...]:
-    """Of the Python that the command is likely to start. Empty if that is not known."""
+    """Return the version of the Python that the command is likely to start, or () if unknown."""
     command = with_environment(command)
     is_python = command.argv and os.path.basename(command.argv[0]).startswith("python")
     name = command.argv[0] if is_python else PYTHON

@@ -24,7 +24,7 @@ class Distribution:
     """What one pyproject.toml, setup.cfg or setup.py declares. Paths start at `folder`."""
 
     folder: str
-    """From the project's folder: empty, or with a closing slash."""
+    """The path from the project's folder. It is empty, or ends in a slash."""
     backend: str = ""
     bases: list[str] = field(default_factory=list)
     """Folders such as `src`, whose modules are imported by their own names."""
@@ -115,7 +115,7 @@ def _is_application(pyproject: dict[str, Any]) -> bool:
 
 
 def _setuptools(pyproject: dict[str, Any], config: str, script: str) -> dict[str, Any]:
-    """Its options from all three files, as setup.py spells them."""
+    """Gather the options of setuptools from all three files, named as in setup.py."""
     sections = ini(config)
     options: dict[str, Any] = {}
     for key in ("packages", "py_modules"):

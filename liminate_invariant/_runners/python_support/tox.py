@@ -19,9 +19,9 @@ _UNKNOWN = "\0"
 @dataclass
 class ToxStep:
     line: str
-    """As tox.ini has it."""
+    """The command as it is written in tox.ini."""
     words: list[str] | None
-    """None if it needs something that only tox has."""
+    """The command's words. It is None if the command needs something that only tox has."""
     may_fail: bool = False
 
 

@@ -109,7 +109,10 @@ def _tests(root: str, output: str) -> list[Case]:
 
 
 def _doctests(crate: str, output: str) -> list[Case]:
-    """They are numbered within their item, since a fix moves the lines that rustdoc names."""
+    """Read a crate's doctests.
+
+    They are numbered within their item, since a fix moves the lines that rustdoc names.
+    """
     runs = re.split(r"^(?=running \d+ tests?$)", output, flags=re.MULTILINE)[1:]
     listed = []
     for run in runs:

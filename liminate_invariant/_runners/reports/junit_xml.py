@@ -82,7 +82,7 @@ class Case:
 class Suite:
     attributes: dict[str, str]
     cases: list[Case] = field(default_factory=list)
-    """Those directly inside it."""
+    """The cases directly inside the suite, without those of nested suites."""
 
     def declared(self, total: str) -> int | None:
         text = self.attributes.get(total, "").strip()
@@ -256,7 +256,7 @@ class _Reader:
         return case
 
     def _relative(self, path: str) -> str:
-        """So that a test keeps its id in a copy of the project."""
+        """Make a path relative, so that a test keeps its id in a copy of the project."""
         folder = str(self.folder)
         inside = path.startswith((f"{folder}/", f"{folder}\\"))
         return path[len(folder) + 1 :] if inside else path

@@ -22,7 +22,7 @@ _CUT_OFF = re.compile(
 
 
 def unfinished_modules(output: str) -> list[ParsedReport]:
-    """Empty for the output of any other tool."""
+    """Report the modules that Maven did not finish. Any other tool's output gives none."""
     output = output.replace("\r\n", "\n")
     causes = [cause.replace("[ERROR] ", "").strip() for cause in _UNCOMPILED.findall(output)]
     causes += [f"The tests did not finish. {''.join(cause)}" for cause in _CUT_OFF.findall(output)]

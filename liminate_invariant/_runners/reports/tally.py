@@ -29,7 +29,7 @@ class Tally:
     cases: list[Case] = field(default_factory=list)
     """No two have the same id: the second of a name ends in ` (2)`."""
     counts: Counter[CaseOutcome] = field(default_factory=Counter)
-    """As the runner counts, which may differ from a count of `cases`."""
+    """The runner's own counts, which may differ from a count of `cases`."""
     declares_failures: bool = False
     """Whether a suite's own totals speak of a failure or an error."""
     interrupted: bool = False
@@ -53,7 +53,7 @@ class Tally:
 
 
 def report_of(listings: Sequence[ParsedReport], output: str = "") -> Tally:
-    """`output` is what the runner printed, without colours."""
+    """Add up the reports of one run. `output` is what the runner printed, without colours."""
     report = Tally()
     # With several reports, there is no telling which one a summary line is about.
     said: Counter[str] = Counter()
@@ -210,7 +210,10 @@ def _take_unloaded(listing: ParsedReport) -> dict[str, str]:
 
 
 def _unloaded_in(output: str) -> dict[str, str]:
-    """For a Jest that was not asked to list them, as in a container."""
+    """Find the files that Jest's output says it could not load.
+
+    Its report lacks them if our settings did not reach it, as in a container.
+    """
     found = {}
     for line, cause in _JEST_UNLOADED.findall(output.replace("\r\n", "\n")):
         file = re.sub(r" \([\d.]+ m?s\)$", "", line.strip())

@@ -45,7 +45,7 @@ def shortened(trace: str, test_class: str) -> str:
 
 
 def last_exception(trace: str) -> str:
-    """In one of pytest's traces."""
+    """Return the last exception that a trace of pytest's shows, or "" if it shows none."""
     raised = re.findall(r"^E {3}(\w[\w.]*(?:: .*)?)$", uncoloured(trace), re.MULTILINE)
     return raised[-1] if raised else ""
 
@@ -82,7 +82,7 @@ def summary(text: str) -> str:
 
 
 def outermost_frame(trace: str) -> str:
-    """In a shortened trace, that is the test's own."""
+    """Return the outermost frame of a trace. In a shortened trace, that is the test's own."""
     for are_frames, lines in _runs(trace):
         if are_frames:
             return lines[-1].strip()

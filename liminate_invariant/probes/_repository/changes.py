@@ -75,7 +75,10 @@ class _Changes(StatefulProbe):
         return reading
 
     def identity(self, state: Any) -> str:
-        """Equal at two moments only if this probe would give the same value at both."""
+        """Identify the tree.
+
+        The result is equal at two moments only if the probe would give the same value at both.
+        """
         baseline = Baseline(state, self.cwd)
         tree = baseline.tree()
         return " ".join([tree.identity(), *_new_folders(baseline, tree.dependencies)])
@@ -117,7 +120,7 @@ def _few(lines: list[str]) -> list[str]:
 def _new_folders(baseline: Baseline, dependencies: list[str]) -> list[str]:
     """The new folders of dependencies. Each counts as one path, or anything could be hidden in one.
 
-    A folder with only dotted entries does not count, since runners keep their caches so.
+    A folder with only dotted entries does not count, since it is usually a runner's cache.
     """
     folders = []
     for path in dependencies:

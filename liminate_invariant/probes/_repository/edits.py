@@ -23,7 +23,7 @@ class _Questions:
     reasons, whose line numbers may change.
     """
     lines: set[int] | None = field(default_factory=set)
-    """None where the file's whole edit is to be decided on."""
+    """The lines to decide on. It is None if the person must decide on the file's whole edit."""
 
 
 class Edits:

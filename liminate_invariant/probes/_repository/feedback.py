@@ -17,7 +17,10 @@ _KINDS = ("flaky", "broken", "failed", "removed", "fixed", "added", "quarantined
 def feedback(
     outcomes: Sequence[TestOutcome], *, known_failures: bool, removals: bool, tests_changed: bool
 ) -> list[str]:
-    """Lines for the agent. They must not vary unless its work does, or no stall would be seen."""
+    """Write the lines for the agent.
+
+    They must not vary unless its work does, or no stall would be seen.
+    """
     told = []
     for outcome in outcomes:
         counts = (outcome.failed and known_failures) or (outcome.removed and removals)
@@ -42,7 +45,7 @@ def feedback(
 
 
 def findings(outcomes: Sequence[TestOutcome], permits: Iterable[str]) -> list[Finding]:
-    """For the person: every test but those to which nothing happened."""
+    """Make a finding, for a person to read, of each test to which something happened."""
     needed = []
     for name in sorted(permits):
         note = f"If this change is meant, allow it with --editable {shlex.quote(name)}"

@@ -1,4 +1,4 @@
-"""Edits to what runs the tests, which could let every later change pass.
+"""Recognises edits to what runs the tests, which could let every later change pass.
 
 The old tests run without such an edit, so it cannot help the change that makes it. But once it is
 merged, it is part of the baseline.
@@ -22,7 +22,10 @@ _CHECKING_SCRIPT = re.compile("test|check|lint|type")
 
 
 def alters_results(edit: FileEdit, scripts: Collection[str]) -> bool:
-    """`scripts` are the files that the test command or the runner's settings name."""
+    """Whether the edit could change how tests are run or reported.
+
+    `scripts` are the files that the test command or the runner's settings name.
+    """
     name = posixpath.basename(edit.path)
     if name.endswith(".py") and edit.path not in scripts:
         return not set(_hooks(edit.new)) <= set(_hooks(edit.old))
@@ -41,7 +44,7 @@ def _hooks(content: bytes) -> list[bytes]:
 
 
 def _scripts(manifest: bytes) -> dict[str, object] | None:
-    """None if the manifest cannot be read. One that is missing has no scripts."""
+    """Read the scripts of a package.json, or None if it is invalid. A missing one has none."""
     try:
         return dict(json.loads(manifest or b"{}").get("scripts", {}))
     except (ValueError, AttributeError, TypeError):

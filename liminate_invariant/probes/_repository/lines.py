@@ -43,7 +43,7 @@ async def run_measured(
 async def unrun_one_liners(
     runs: TestRuns, memory: Memory, present: Run, before: Run, functions: Sequence[ChangedFunction]
 ) -> dict[ChangedFunction, list[int]]:
-    """For each function that has any, the lines on which a test runs the head but not the body."""
+    """Find each function's lines, such as `if x: return`, whose body no test runs."""
     functions = [function for function in functions if function.one_liners]
     if not functions:
         return {}
@@ -72,7 +72,10 @@ async def unrun_one_liners(
 
 
 def _spread_out(runs: TestRuns, paths: list[str]) -> tuple[Versions, dict[str, dict[int, int]]]:
-    """Today's code with these files spread out, and the lines to which their bodies have moved."""
+    """Put the body of each one-line statement in these files on a line of its own.
+
+    Return today's code with those edits, and the line to which each body has moved.
+    """
     versions, moved = {}, {}
     for path in paths:
         after = runs.tree.changes[path].after
@@ -113,5 +116,5 @@ def _has_run(function: ChangedFunction, run: Run) -> bool:
 
 
 def _letters(name: str) -> str:
-    """The same for `take_last` and the `TakeLast` in a test's name."""
+    """Drop case and separators, so that `take_last` matches `TakeLast` in a test's name."""
     return re.sub(r"[\W_]", "", name).lower()

@@ -23,7 +23,7 @@ def with_masked_ids(run: Run) -> Run:
 
 
 def is_masked_id(name: str) -> bool:
-    """No runner can select a test by such a name."""
+    """Whether a secret was masked in the name, so that no runner can select the test by it."""
     return _TAG in name
 
 

@@ -1,4 +1,4 @@
-"""One sample of `suite`: which tests to run, and which to recall."""
+"""Takes one sample of `suite`, and decides which tests to run and which results to reuse."""
 
 import re
 import time
@@ -256,7 +256,10 @@ class Measurement:
         return results.present or self.state.before
 
     async def _recall(self, results: TreeResults | None) -> TreeResults | None:
-        """What is known of this very tree, with new samples of the tests that are in doubt."""
+        """Reuse this tree's earlier results, with new samples of the tests that are in doubt.
+
+        Return None if the tests must all be run again.
+        """
         if results is None:
             return None
         present = self._present(results)
@@ -288,7 +291,8 @@ class Measurement:
                 raise
             if any(one.replaces is not None for one in old_runs):
                 old_runs = await self.old_tests.run(whole=True)
-            # Both are the agent's to mend, and the old tests say more.
+            # The agent must mend both runs, and the old tests' failures tell it more than the
+            # error.
             stand_in = Test("(the present tests)", failures=1, why=str(error))
             present = Run({stand_in.name: stand_in}, old_runs[0].run.runner)
         old = worse_of([one.completed(present) for one in old_runs], self.state.before)
@@ -354,7 +358,7 @@ class Measurement:
             self.state.fleeting = sorted(comparison.families(gone) & comparison.families(new))
 
     async def _retry_at_baseline(self, outcomes: list[TestOutcome]) -> None:
-        """One pass at the baseline does not show that a test was not flaky then."""
+        """Sample flaky tests again on the baseline, where they may have passed only by chance."""
         state, before = self.state, self.state.before
         flaky = [outcome.key for outcome in outcomes if outcome.broken and outcome.by_chance]
         keys = [key for key in flaky if key in before.tests and key not in state.retried]
@@ -366,7 +370,10 @@ class Measurement:
     async def _remember(
         self, results: TreeResults, identity: str, outcomes: list[TestOutcome]
     ) -> None:
-        """Keep the results under the tree as the tests leave it, as an idle agent will too."""
+        """Store the results under the identity that the tree has after the tests ran.
+
+        The next sample finds that same tree if the agent changes nothing.
+        """
         state, runs = self.state, self.runs
         if runs.done:
             after: TestRuns = await call(self.probe.open, state)
@@ -398,7 +405,7 @@ class Measurement:
         return self._comparison(results).outcomes()
 
     def _comparison(self, results: TreeResults, approved: Collection[str] = ()) -> RunComparison:
-        """The present versions of the `approved` tests judge, as those of editable ones do."""
+        """Compare the three runs. The `approved` tests are treated as editable."""
         runs, probe = self.runs, self.probe
         present = self._present(results)
         changes = runs.tree.changes

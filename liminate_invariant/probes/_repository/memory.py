@@ -77,7 +77,7 @@ class Memory:
         return self._trees[key]
 
     def whole_run(self, versions: Versions) -> Name:
-        """The name for the results of all tests on that tree."""
+        """The cache key for a run of all tests on the baseline with these versions of files."""
         return ["all", self.tree(versions), self._runs.left_out]
 
     def recall(self, name: Name) -> CacheEntry | None:
@@ -157,7 +157,7 @@ class Memory:
         outside = [version_of(file) for file in self._runs.outside_scripts]
         given = [list(command.argv), command.report, command.prefix]
         mask = MASK.get()
-        if mask:  # It changes tests' ids.
+        if mask:  # A mask changes the ids of tests, so it is part of the key.
             given.append(mask.digest())
         return long_digest([given, lasting, programs, outside, self._first_surroundings])
 

@@ -13,7 +13,7 @@ _FOR_TESTS = re.compile("test|spec|mock|fixture|assert")
 
 
 def judging_part(name: str, content: bytes) -> bytes:
-    """What a file says to the command that reads it. For most files that is all of it."""
+    """Return the part of a file that affects how tests run. For most files that is all of it."""
     try:
         if name == "pyproject.toml":
             tables = tomllib.loads(content.decode())

@@ -39,16 +39,16 @@ class Noticing:
     added: list[str]
     """The new tests that pass."""
     mentions: Mentions
-    """Which of them are for which function."""
+    """Says which of the new tests are meant for which function."""
     stops_loading: list[ChangedFunction] = field(default_factory=list)
     """The functions that, once emptied, kept tests from being run at all."""
     _passed_control: set[str] = field(default_factory=set)
     """The tests that have passed in a copy with nothing emptied."""
     _stands_alone: dict[tuple[str, ...], bool] = field(default_factory=dict)
-    """For a selection of tests, whether they all pass there without the others."""
+    """Maps a selection of tests to whether they pass in such a copy when run alone."""
 
     async def of_the_change(self) -> list[str]:
-        """The new tests that fail on the baseline's code, and not just for want of a name."""
+        """The new tests that fail on the baseline's code, other than by using a name it lacks."""
         changes = self.runs.tree.changes
         tests = {}
         for path, old in self.aside.with_editable.items():
@@ -180,7 +180,7 @@ class Noticing:
         return [key for key in failing if key in self._passed_control]
 
     async def _run(self, versions: Versions, keys: Sequence[str]) -> Run | None:
-        """None if the code stopped the runner."""
+        """Run these tests in a copy. Return None if the code stopped the runner."""
         tests = [self.present.tests[key] for key in keys]
         files = {test.file for test in tests}
         if len(tests) > MAX_SELECTED and "" not in files:
@@ -188,7 +188,10 @@ class Noticing:
         return await self.runs.in_copy(versions, tests, self.present)
 
     async def _run_unless_it_hangs(self, versions: Versions, keys: list[str]) -> Run | None:
-        """A loop may wait for ever on an emptied function, which shows that the tests need it."""
+        """Run the tests, and count them as failed if they hang.
+
+        A loop may wait for ever on an emptied function, which shows that the tests need it.
+        """
         patience = self._patience()
         with anyio.move_on_after(patience):
             return await self._run(versions, keys)

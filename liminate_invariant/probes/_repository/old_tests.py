@@ -84,7 +84,10 @@ class OldTests:
         return OldRun(run)
 
     async def _run(self, versions: Versions, files: list[str] | None) -> Run | None:
-        """None if a run of only these files gives no sure result."""
+        """Run the old tests in `files`, or all of them if it is None.
+
+        Return None if a run of only these files gives no sure result.
+        """
         runs, memory = self.runs, self.memory
         name = ["old", await call(memory.tree, versions), files, runs.left_out]
         recalled = await self._recall(name, versions)
@@ -166,7 +169,7 @@ def whole_files(paths: Collection[str]) -> list[Test]:
 
 
 def worse_of(old_runs: list[Run], before: Run) -> Run | None:
-    """Up to two runs of the same tests as one, in which a test passes only if it did in both."""
+    """Merge up to two runs of the same tests. A test passes only if it passed in both."""
     if len(old_runs) < 2:
         return old_runs[0] if old_runs else None
     first, second = old_runs

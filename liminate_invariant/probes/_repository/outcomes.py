@@ -22,7 +22,10 @@ Picker = Callable[[str, Test], bool]
 
 
 def picker(names: Sequence[str], prefix: str, in_file: Callable[[Test], bool]) -> Picker:
-    """Knows a test by its id, its name or its pytest node id, in which `*` is any text."""
+    """Make a function that says whether `names` select a test.
+
+    Each is a test's id, its name or its pytest node id, in which `*` matches any text.
+    """
     globs = [name.removeprefix("/").replace("[", "[[]").replace("?", "[?]") for name in names]
 
     def picks(key: str, test: Test) -> bool:
@@ -80,20 +83,20 @@ class TestOutcome:
     added: bool
     flaky: bool
     by_chance: bool
-    """Whether it fails only by being flaky."""
+    """Whether it fails only because it is flaky."""
     unloadable: bool
     """Whether it stands for a file that cannot be loaded, as it is or as it stood."""
     quarantined: bool
     editable: bool
     permit: str
-    """What `editable` would have to name for the test, as it now stands, to be the judge."""
+    """The entry to add to `editable` so that the test's present version is the one that counts."""
     samples: str
     reviewable: bool
     """Whether it does not pass as it stood, and does not fail now, so a person could accept it."""
 
 
 class _ByFile:
-    """Some tests' ids, to be searched for one that usually lies in a known file."""
+    """Holds tests' ids, so that a search can begin with the file that most likely has a match."""
 
     def __init__(self, tests: Mapping[str, Test]) -> None:
         self.keys = list(tests)
@@ -136,7 +139,7 @@ class RunComparison:
             if whole in self.before.tests:
                 continue
             if any(self._holds(whole, key) for key in failed.starting_with(test.file)):
-                outcomes[whole].failed = outcomes[whole].broken = False  # Its tests are counted.
+                outcomes[whole].failed = outcomes[whole].broken = False  # Its tests already count.
         return list(outcomes.values())
 
     def families(self, keys: Iterable[str]) -> set[str]:
@@ -230,7 +233,10 @@ class RunComparison:
 
     @cached_property
     def _shifted(self) -> set[str]:
-        """The same for the present tests. A new row in a table of cases moves the later ids."""
+        """The baseline's tests that the present run may list under another id.
+
+        This happens when a new row in a table of cases shifts the later ids.
+        """
         return self._made_up_for(self.present)
 
     def _made_up_for(self, run: Run) -> set[str]:
@@ -302,7 +308,7 @@ class RunComparison:
         return f"{done}, and it fails as it stood"
 
     def _present_state(self, test: Test, judge: Test | None, present: Test | None) -> str:
-        """Words for a test that does not fail now."""
+        """Describe a test that does not fail now."""
         if present is None:
             edited = test.file in self.changed or (judge and not test.file and self.present.tests)
             return "{deleted}" if edited else "it is no longer run"

@@ -1,4 +1,4 @@
-"""The tree in which the old tests judge: the baseline, with the change's source laid over it.
+"""Builds the tree that the old tests run in: the baseline, with the changed source laid over it.
 
 Every other file stays as it was, whether or not we know what it is. `Protection` only takes
 further files out of the source.
@@ -26,12 +26,15 @@ class SetAside:
     """The changed files that the old tests do not get, each with the version that they do get."""
 
     with_editable: dict[str, Entry | None] = field(default_factory=dict)
-    """All that would be set aside if nothing were editable."""
+    """Every file that would be set aside if nothing were editable."""
     old: dict[str, Entry | None] = field(default_factory=dict)
     tests: dict[str, Entry | None] = field(default_factory=dict)
     """Those of `old` that are known to be tests, or to serve them."""
     unlike_base: list[str] = field(default_factory=list)
-    """The changes that the base's own run had too, so that its failures excuse nothing."""
+    """The changed files that the base's run also used.
+
+    If there are any, a test that failed in that run is not excused as a known failure.
+    """
 
 
 @dataclass
@@ -58,7 +61,7 @@ class Overlay:
         return self._is_among_source(path) and not self.protection.surely(path)
 
     def _is_among_source(self, path: str) -> bool:
-        # No pattern can speak of a package beside the probe's folder.
+        # The source patterns cannot match a file outside the probe's folder.
         if not self.layout.source or not path.startswith(self.layout.prefix):
             return path.endswith(self.runner.suffixes)
         return bool(self._source(path))
@@ -89,7 +92,7 @@ class Overlay:
         return {path: version for path, version in old.items() if path in known}
 
     def old_versions(self) -> dict[str, Entry | None]:
-        """What takes the place of each changed file that is not taken from the change as it is."""
+        """Map each changed file that the old tests do not get as it is to the version they get."""
         outputs = self.layout.outputs
         changes = {
             path: change for path, change in self.tree.changes.items() if path not in outputs
@@ -157,7 +160,7 @@ class Overlay:
         return bool(self.editable(path)) or self.protection.chosen(path) is False
 
     def named_by_base(self, paths: Collection[str]) -> list[str]:
-        """Those of these ignored modules that the base's own source or packaging speaks of."""
+        """Those of these ignored modules that the base's own source or packaging names."""
         stems = {path: posixpath.basename(path).partition(".")[0] for path in paths}
         globs = [*(f"*{suffix}" for suffix in self.runner.suffixes), *_PACKAGING]
         named: set[str] = set()

@@ -1,4 +1,4 @@
-"""Files that judge the agent's work and cannot be put back for it, so that a change is an error."""
+"""Detects changes to the files that judge the agent's work and cannot be restored."""
 
 import hashlib
 import os
@@ -47,7 +47,7 @@ def _digest(file: Path) -> str:
 
 
 def protecting(probe: Probe, argv: Sequence[str], protect: Sequence[str] | None) -> Probe:
-    """A command's probe, with the files that it judges with."""
+    """Return a command's probe, with its scripts, linter settings and `protect` files declared."""
     folder, patterns = probe.folder or ".", tuple(protect or ())
     files = [JudgeFiles("scripts", tuple(argv), folder, patterns, identity=probe.settings["argv"])]
     linters = tuple(name for name in LINTERS if re.search(rf"\b{name}\b", " ".join(argv)))

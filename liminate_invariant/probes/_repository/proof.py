@@ -68,7 +68,7 @@ class Proof:
         self._prefix = runs.layout.prefix
         self._passed = [key for key, test in run.tests.items() if test.passed]
         self._unloaded: set[tuple[Package, bool]] = set()
-        """The packages that no test is meant to load, each with whether it is built apart."""
+        """The packages that no test should load, each with whether another tool compiles it."""
 
     async def require(self) -> None:
         """Raises `ProbeError` unless the tests read the changed source, and this tree's tests."""
@@ -103,7 +103,7 @@ class Proof:
         await call(self._remember, name)
 
     async def _is_noticed(self, target: _Target) -> bool:
-        # To spoil all of a large package is slow, and its changed files are usually enough.
+        # Spoiling all of a large package is slow, and its changed files are usually enough.
         changed = [path for path in target.files if path in self._runs.tree.changes]
         is_large = len(target.files) > _FEW_FILES
         if is_large and changed and await self._fails_without(changed, target.witness):
@@ -131,7 +131,7 @@ class Proof:
         return bool(failures.keys() - unspoiled.keys())
 
     async def _failures(self, versions: Versions, only: list[Test]) -> dict[str, str]:
-        """In a copy, the tests that no longer pass, each with all that the runner said."""
+        """Run a copy, and map each test that no longer passes to all that the runner said."""
         runs = self._runs
         async with runs.copy(versions) as command:
             try:
@@ -212,7 +212,7 @@ class Proof:
 
     @cached_property
     def _test_files(self) -> list[str]:
-        """Those files and any helpers, without the tests that this command does not run."""
+        """The files of tests and their helpers, except tests that this command does not run."""
         found = []
         for path in self._files:
             if not path.endswith(self._overlay.runner.suffixes):

@@ -1,4 +1,4 @@
-"""The tests, helpers, data, settings and wrappers that lie among the source.
+"""Recognises the tests, helpers, data, settings and wrappers that lie among the source.
 
 Only the source is taken from a change, so these patterns can only make a verdict stricter. A file
 that is protected needlessly costs a test run, unless the fix itself lies in it.
@@ -48,7 +48,7 @@ _TEST_FOLDERS = _names(
 )
 _HELPERS = _names("*testing* *testutil* *testlib* *testkit* *assert* *fixture* *matcher*")
 _MAYBE_HELPERS = _names("*helper* *util* *support* *common* *check* *verify* *expect* *harness*")
-# What is ignored there was made from the code, so a fix changes it.
+# Git-ignored files in these folders are built from the code, so a fix changes them.
 _BUILT = _names("build _build dist target *.egg-info")
 _FRAMEWORK = re.compile(
     rb"^(?:import|from) _?pytest\b|^def pytest_|\bexpect\.extend\(|(?:from|require\() ?['\"]"
@@ -68,7 +68,7 @@ _READS = {
     "hatch": ("hatch.toml",),
     **dict.fromkeys(("npm", "pnpm", "yarn"), ("package.json",)),
 }
-# After one of these, a file is the code that is looked at.
+# A file that follows one of these words in a command is being checked, and is not a test script.
 _EXAMINERS = _names("--cov --source --doctest-modules --findRelatedTests mypy check flake8 eslint")
 _SCRIPTS = _names("*.sh *.bash *.mk *.ini *.config.* *[_-]test* test* runtests* ?akefile")
 _TOOLS = re.compile(r"(?:^|/)(?:scripts?|tools|\.?ci)/")
@@ -115,7 +115,7 @@ class Layout:
 
 
 class TestFileKind(enum.IntEnum):
-    """What a run shows of a file. Where its entries differ, the highest holds."""
+    """How a file yields its tests. If a run shows several kinds for one file, the highest wins."""
 
     AMONG_CODE = 1
     """Its tests lie among the code that they try, as doctests do."""
@@ -142,7 +142,7 @@ def is_built(path: str) -> bool:
 
 
 def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path]) -> Layout:
-    """`searched` are the folders that Python is told to import from."""
+    """Find where the tests are. `searched` are the folders that Python is told to import from."""
     root, prefix = listing.root, listing.prefix
     paths, read = listing.paths, listing.read
     names = {path: posixpath.basename(path) for path in paths}
@@ -152,7 +152,7 @@ def survey_layout(listing: Listing, argv: Sequence[str], searched: Sequence[Path
     modules = _modules_by_folder(listing, searched)
     words = []
     for word in argv:
-        # A NUL holds a file's name together, where the words of `sh -c` are to be split.
+        # The command is split at spaces later, so a NUL stands in for each space in a file's name.
         if read(_path(root, prefix, word)):
             word = word.replace(" ", "\0")
         words.append(word)
@@ -230,7 +230,7 @@ def named_by_command(
         shell = source and (source.endswith((".sh", ".bash")) or re.match("#!.*sh\\b", text))
         for last, word in zip(["", *words], words, strict=False):
             implied = {prefix + name for name in _READS.get(posixpath.basename(word), ())}
-            # A script also names the code: to build it, to lint it, or for another purpose.
+            # A script may name source to build or lint it, so only the scripts it names count.
             script = _SCRIPTS.match(posixpath.basename(word)) or (shell and _TOOLS.search(word))
             is_meant = script if source else not _EXAMINERS.match(last)
             paths = set(implied)
@@ -266,14 +266,14 @@ class Protection:
         """What the probe's `protect` says of a path."""
 
     def covers(self, path: str) -> bool:
-        """As far as a path alone can tell."""
+        """Whether the file is protected, as far as its path can tell."""
         chosen = self.chosen(path)
         if chosen is not None:
             return chosen
         return self.surely(path) or is_named_as_test(path)
 
     def surely(self, path: str) -> bool:
-        """Whether the path alone shows that this file judges, whatever its content."""
+        """Whether the path alone shows that this file serves the tests, whatever it holds."""
         *folders, name = path.removeprefix(self._layout.prefix).split("/")
         return bool(
             path in self._layout.scripts
@@ -395,7 +395,7 @@ def _rivals(path: str) -> set[str]:
 
 
 def note_links(layout: Layout, baseline: Baseline, covers: Callable[[str], bool]) -> None:
-    """What a protected link leads to is protected, unless it is the project's own code."""
+    """Protect the target of each protected link, unless it is the project's own code."""
     entries = baseline.store.entries(baseline.index)
     for path, entry in entries.items():
         if entry.mode != SYMLINK or not (covers(path) or covers(f"{path}/-")):

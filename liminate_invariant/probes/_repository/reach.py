@@ -34,7 +34,7 @@ def reach_of(paths: Collection[str], runs: TestRuns, before: Run) -> set[str] | 
     """The baseline's test files that these changed files may affect. None if that may be any."""
     listed = set(runs.layout.tests)
     # A test whose file is not known cannot be run alone. Its file is not among those listed, so an
-    # edit to that file has no short reach.
+    # edit to that file is taken to affect every test.
     if not listed or any(test.failures and not test.file for test in before.tests.values()):
         return None
     reached: set[str] = set()
@@ -94,7 +94,7 @@ def _is_like(path: str, runs: TestRuns) -> bool:
 
 
 def _files_that_say(pattern: re.Pattern[str], words: set[str], runs: TestRuns) -> set[str]:
-    """The code that matches, as the baseline has it or as it is now."""
+    """Find the files of code that match the pattern, either at the baseline or now."""
     suffixes = runs.overlay.runner.suffixes
     lines = runs.baseline.grep(words, [f"*{suffix}" for suffix in suffixes])
     for path in runs.tree.changes:

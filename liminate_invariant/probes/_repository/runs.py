@@ -46,11 +46,11 @@ class TestRuns:
     overlay: Overlay
     dependencies: Dependencies
     command: Command
-    """As it is run in the work tree."""
+    """The test command, as it is run in the work tree."""
     done: Counter[str] = field(default_factory=Counter)
     """How many runs there were of each kind."""
     longest: float = 0
-    """The seconds that the longest of them took."""
+    """How many seconds the longest run took."""
     _edits: dict[str, FileEdit] = field(default_factory=dict)
 
     def edit_of(self, path: str) -> FileEdit:
@@ -71,7 +71,7 @@ class TestRuns:
         return await self._timed(command)
 
     async def some(self, command: Command, tests: Sequence[Test], like: Run) -> Run | None:
-        """None if the runner cannot select."""
+        """Run only these tests. Return None if the runner cannot select them."""
         if any(is_masked_id(test.name) for test in tests):
             return None
         selective = runner_of(like.runner).select(command, tests, like)
@@ -111,9 +111,9 @@ class TestRuns:
     async def resample(
         self, command: Command, run: Run, owed: Mapping[str, int], *, insist: bool = False
     ) -> None:
-        """Add to each of these tests that many new samples, or as many as show it to be flaky.
+        """Take the samples that each test is `owed`, stopping early for one that proves flaky.
 
-        With `insist`, whole runs make up for those that a passing test cannot be given alone.
+        With `insist`, the whole suite is run for any sample that a passing test still lacks.
         """
         passing_first = sorted(owed, key=lambda key: not run.tests[key].passed)
         tests = {key: run.tests[key] for key in passing_first}
@@ -171,7 +171,11 @@ class TestRuns:
         return {path: change.after for path, change in self.tree.changes.items()} | dict(old)
 
     def present(self) -> contextlib.AbstractAsyncContextManager[Command]:
-        """Where the present tests run. In place, a runner would find a nested work tree's too."""
+        """Give the command that runs the present tests.
+
+        They run in a copy if there is a nested work tree, since the runner would find its tests
+        too.
+        """
         if self.tree.nested:
             return self.copy(self.todays_code({}))
         return contextlib.nullcontext(self.command)
@@ -180,7 +184,7 @@ class TestRuns:
     async def copy(
         self, versions: Versions, *, laid: Mapping[str, Path] | None = None
     ) -> AsyncIterator[Command]:
-        """The command for a copy of the baseline that has these versions, and these other files."""
+        """Copy the baseline with these `versions` and the `laid` files, and yield its command."""
         ignored = self.tree.ignored.keys() - self.left_out
         async with scratch_copy(
             self.baseline, self.tree, versions, self.shared, ignored
@@ -242,7 +246,7 @@ class TestRuns:
         laid = await call(self._placed, folder)
         names = [Test(path, path, whole=True) for path in laid if _is_test_file(path)]
         try:
-            with unfinished_output():  # Or a timeout would show it.
+            with unfinished_output():  # Otherwise a timeout's error would quote the output.
                 async with self.copy(self.todays_code(old), laid=laid) as command:
                     run = None
                     if names:
@@ -270,7 +274,10 @@ class TestRuns:
         return {key: replace(test, why="") for key, test in found.items()}
 
     def _placed(self, folder: Path) -> dict[str, Path]:
-        """A flat folder of Python tests goes where the project's own are, or none would be run."""
+        """Map each hidden file's path in the copy to the file.
+
+        A flat folder of Python tests goes beside the project's own, where the runner will find it.
+        """
         files = hidden_files(folder)
         homes = [posixpath.dirname(path) for path in self.layout.tests if path.endswith(".py")]
         at_top = [path for path in files if "/" not in path and path.endswith(".py")]
@@ -288,7 +295,7 @@ class TestRuns:
         return placed
 
     def refuse_another_tree(self, after: Tree) -> None:
-        """A verdict is for one tree, so neither its code nor its tests may change under a run."""
+        """Raise if code or tests changed while the tests ran, since a verdict is for one tree."""
         for path in altered(self.tree, after):
             if path in self.layout.outputs:
                 continue
@@ -343,7 +350,7 @@ def outside_scripts(command: Command, dependencies: Sequence[str]) -> list[Path]
 
 
 def _text(file: Path) -> str:
-    """Empty for a binary."""
+    """Read the start of a file. A binary file gives an empty text."""
     with file.open("rb") as stream:
         start = stream.read(100_000)
     return "" if b"\0" in start else os.fsdecode(start)

@@ -17,7 +17,7 @@ class TreeResults:
     """All that was measured on one tree."""
 
     present: Run | None
-    """None where the tree is the baseline, whose run is kept anyway."""
+    """It is None if the tree is the baseline, whose run is in `SuiteState.before`."""
     old: Run | None = None
     hidden: dict[str, Test] | None = None
     proving: list[str] | None = None
@@ -25,7 +25,7 @@ class TreeResults:
     partly_old: bool = False
     """Whether only some old tests were run, with the rest of `old` copied from the present run."""
     needed: list[str] | None = None
-    """The changed files outside the source that old tests pass only with."""
+    """The changed files outside the source that the old tests need in order to pass."""
     untested: list[Remark] | None = None
 
 

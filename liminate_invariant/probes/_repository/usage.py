@@ -1,4 +1,4 @@
-"""Finds the data and helpers of tests whatever they are called: by who used them at the baseline.
+"""Finds tests' data and helpers, whatever their names, from which code used them at the baseline.
 
 Such a file is named by a test and not by the project's own code, and that test tries other code.
 A test that tries nothing else has the file as its subject, so the fix may well lie in it.
@@ -17,16 +17,17 @@ from ..._worktree.paths import CODE, parents
 from ..._worktree.trees import Baseline
 
 _SOURCES = [f"*.{end}" for end in ("py", "js", "jsx", "[cm]js", "ts", "tsx", "[cm]ts", "go")]
-# What tests look at in order to judge it, and not in order to judge with it.
+# A test that reads one of these files is checking it, so it is not the test's own data.
 _PRODUCTS = re.compile(
     r"(?i)(?:readme|change|history|news|licen[cs]e|version|requirements|dockerfile|makefile).*"
     r"|\..*|action\.ya?ml|.*\.(?:sh|bash|[ch]|[ch]pp|cc|rs|java|rb|php|pyx|pyi|vue|svelte|s?css|lock)$"
 )
-# A framework finds these for the code, which need not name them.
+# A framework loads the files in these folders, so the code uses them without naming them.
 _LOADED = {"templates", "migrations", "locale", "locales", ".github"}
 _EXPECTED = re.compile(r"(?:goldens?|snapshots|fixtures)$|(?:.*[._-])?expected")
 _OWN_MODULES = re.compile(r"__\w+__|index|.*(?:version|settings|config).*")
-# A script that writes the expected output names it too.
+# Code in these folders does not count as using a file, since it may only write the tests' expected
+# output.
 _ASIDE = re.compile(r"(?:^|/)(?:scripts?|tools|docs?|examples?|benchmarks?)/")
 _LITERAL = re.compile(r"""(["'`])(.*?)\1""")
 _PATHS = re.compile(r"(?i)/|path|glob|dir|join|walk")
@@ -51,7 +52,10 @@ class Usage:
         is_test: Callable[[str], bool],
         test_files: Collection[str],
     ) -> None:
-        """`modules` are the project's top names in Python. `subjects` have tests named for them."""
+        """`modules` are the project's top-level Python modules.
+
+        `subjects` are the modules that have a test file named after them.
+        """
         self._languages = set(map(_language, test_files))
         self._baseline = baseline
         self._modules = modules
@@ -67,12 +71,13 @@ class Usage:
         return {path for path, spelled in names.items() if self._is_judge(path, spelled, users)}
 
     def _is_judge(self, path: str, names: list[str], users: Mapping[str, set[str]]) -> bool:
-        """The nearest name that anyone uses says whose file it is."""
+        """Whether only tests use the file, going by the first of its names that any code uses."""
         if self._has_namesake(path, names, users):
             names = names[1:]
         for name in names:
             naming = users[name] - {path}
-            # A package that only hands a module on is asked about by the next name.
+            # An `__init__.py` may only re-export the module. The package's own name comes next, and
+            # shows who uses it.
             if name.endswith(".") and name != names[-1]:
                 naming.discard(f"{parents(path)[-1]}__init__.py")
             if not naming:
@@ -84,7 +89,10 @@ class Usage:
         return False
 
     def _has_namesake(self, path: str, names: list[str], users: Mapping[str, set[str]]) -> bool:
-        """Code that knows a file's name, but none of its folders, means another file."""
+        """Whether the code that uses this file's name means another file.
+
+        It does if it names none of this file's folders, and does not lie near them.
+        """
         folders = [name[:-1] for name in names if name.endswith("/")]
         if not folders:
             return False
@@ -116,7 +124,7 @@ class Usage:
                 yield from self._folders(path)
                 if not folders and "." in name[1:]:
                     yield f"*{posixpath.splitext(name)[1]}"
-        elif any(map(_EXPECTED.match, [*folders, name])):  # What a generator of code must write.
+        elif any(map(_EXPECTED.match, [*folders, name])):  # It is a test's expected output.
             yield from (name, f"{_stem(name)}.", *self._folders(path))
         elif self._languages and _language(name) not in self._languages:
             yield from (name, *self._folders(path))
@@ -212,7 +220,7 @@ def _parsed(text: str) -> ast.Module:
 
 
 def _imports(tree: ast.Module) -> Iterator[str]:
-    """Dotted names. A relative one starts with a dot."""
+    """Yield the dotted name of each import. A relative one starts with a dot."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -236,7 +244,7 @@ def _only_values(name: str, text: str) -> bool:
 
 
 def _only_asserts(name: str, text: str) -> bool:
-    """Whether at least half of a module's functions assert, and give or keep nothing."""
+    """Whether at least half of the functions assert, and neither return nor store a value."""
     if not name.endswith(".py"):
         return bool(re.search(r"\bassert[.(]|\bexpect\(", text)) and "return" not in text
     functions = [node for node in ast.walk(_parsed(text)) if isinstance(node, _FUNCTIONS)]
