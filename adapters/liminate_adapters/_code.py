@@ -1,4 +1,8 @@
-"""What a function's code refers to, found without calling it."""
+"""What a function's code refers to, found without calling it.
+
+The adapters use this to see which agents a tool or a graph's node hands work to, and whether a tool
+calls a guarded function.
+"""
 
 import inspect
 from collections.abc import Iterable, Iterator
@@ -13,7 +17,7 @@ _FRAMEWORKS = {"agents", "langchain", "langchain_core", "langgraph", "pydantic_a
 def referred(function: object, wanted: tuple[type, ...]) -> list[object]:
     """The objects of the wanted types that the function, or a helper in its module, names."""
     found = {}
-    for _, values in _read(function):
+    for _, values in _with_helpers(function):
         for value in values:
             if isinstance(value, wanted):
                 found[id(value)] = value
@@ -22,8 +26,8 @@ def referred(function: object, wanted: tuple[type, ...]) -> list[object]:
 
 def mentions(function: object, word: str) -> bool:
     """Whether the function, or a helper in its module, has this keyword argument or name."""
-    for plain, _ in _read(function):
-        for code in _codes(plain.__code__):
+    for plain, _ in _with_helpers(function):
+        for code in _nested_code(plain.__code__):
             if word in code.co_names:
                 return True
             # The names of a call's keyword arguments are compiled to a tuple.
@@ -43,16 +47,16 @@ def members(owner: object, words: Iterable[str]) -> Iterator[object]:
             yield member
 
 
-def _read(function: object) -> Iterator[tuple[FunctionType, list[object]]]:
+def _with_helpers(function: object) -> Iterator[tuple[FunctionType, list[object]]]:
     """The function and the helpers in its module, each with the values that its code names."""
     todo = [function]
     seen = set()
-    for current in todo:
+    for current in todo:  # The list grows as helpers are found.
         plain, bound = _unwrap(current)
         if plain is None or plain in seen or _module(plain).partition(".")[0] in _FRAMEWORKS:
             continue
         seen.add(plain)
-        values = _values(plain, bound)
+        values = _named_values(plain, bound)
         yield plain, values
         for value in values:
             if isinstance(value, FunctionType | MethodType | partial):
@@ -84,16 +88,21 @@ def _unwrap(function: object) -> tuple[FunctionType | None, list[object]]:
     return None, []
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def _nested_code(code: CodeType) -> Iterator[CodeType]:
+    """The code, and that of every function or lambda nested in it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from _nested_code(constant)
 
 
-def _values(function: FunctionType, bound: list[object]) -> list[object]:
+def _named_values(function: FunctionType, bound: list[object]) -> list[object]:
+    """The function's bound arguments, defaults, closure and the globals that it names.
+
+    Their attributes that the code names are included, and so are the items of containers.
+    """
     words: dict[str, None] = {}
-    for code in _codes(function.__code__):
+    for code in _nested_code(function.__code__):
         words |= dict.fromkeys(code.co_names)
     values = [*bound, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     values += [function.__globals__[word] for word in words if word in function.__globals__]

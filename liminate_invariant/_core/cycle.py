@@ -1,7 +1,7 @@
 """A cycle's beginning and end: the agent's task, each claim's progress, and the report.
 
-A cycle that closed on pending or unknown ground, or on a review, can be opened again when the run
-is resumed.
+A closed cycle can be opened again when the run is resumed, if a probe was pending or gave no value,
+or if an edit waits for a person's review.
 """
 
 from collections.abc import Callable, Mapping
@@ -53,7 +53,7 @@ def change_progress(state: State, change: Callable[[ClaimProgress], ClaimProgres
 
 def open_cycle(state: State) -> None:
     if state.phase == "asking":
-        # A cycle whose agent was cut off is begun again, and its notes are there already.
+        # The agent was cut off, so this cycle begins again. Its feedback was noted the first time.
         _restart_sampling(state)
     elif state.history:
         _note_feedback(state)
@@ -139,7 +139,7 @@ def close_cycle(
         change_progress(state, lambda progress: declined(progress, state))
 
     misreports = find_misreports(plan.rules, cycle, evaluator.series)
-    failures = _with_claimless(failures, misreports, state)
+    failures = _with_other_failures(failures, misreports, state)
     cycle.review = review_of(plan, state, evaluator)
     if _may_reopen(state, standings, out_of_time):
         cycle.progress_before, cycle.checks_before = before
@@ -204,8 +204,8 @@ def _close_rules(
     """Move each rule's progress on. Gives what the agent is told, and each sample's verdict."""
     number = state.cycle.number
     earlier = state.progress
-    # Start as if every rule had passed; the loop over `standings` corrects that. Adjacent rules
-    # that shared one progress record before share one afterwards too.
+    # `standings` leaves out the rules that read no probe and pass, so start as if every rule had
+    # passed. For speed, adjacent rules that shared one progress record still share one afterwards.
     progress: list[ClaimProgress] = []
     neighbour = after = None
     for before in earlier:
@@ -250,9 +250,10 @@ def _with_checks(of_rules: list[Failure], of_checks: list[Failure], state: State
     return of_checks + of_rules
 
 
-def _with_claimless(
+def _with_other_failures(
     failures: list[Failure], misreports: list[Misreport], state: State
 ) -> list[Failure]:
+    """Add the failures that belong to no claim: those of the reply, of calls and of misreports."""
     cycle = state.cycle
     if not (misreports or cycle.findings.failures or cycle.problem or cycle.members):
         return failures
@@ -270,7 +271,7 @@ def _with_claimless(
 
 
 def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
-    """The agent gave no answer, but independent probes may have belied a pass on its last one."""
+    """End a cycle that has no answer. New samples of independent probes may still undo a pass."""
     evaluator.read_answer(state.history[-1])
     progress = list(state.progress)
     for index, before in enumerate(state.progress):
@@ -282,7 +283,7 @@ def abandon_cycle(state: State, evaluator: ClaimEvaluator) -> None:
 def reopen_cycle(state: State) -> bool:
     """Undo the closing of a last cycle whose ground was pending or unknown. True if there is one.
 
-    Usable samples stay for now, so that asking after pending ground costs no other probe's call.
+    Usable samples are kept but marked stale, so that polling a pending probe calls no other probe.
     """
     cycle = state.cycle
     if not state.ended or cycle.progress_before is None:
@@ -333,7 +334,10 @@ def _usable(samples: list[Sample]) -> list[Sample]:
 
 
 def drop_stale_samples(state: State, evaluator: ClaimEvaluator) -> bool:
-    """The world has moved on during a wait, so no pass may rest on samples from before it."""
+    """Drop the samples from before a wait, since the world may have changed during it.
+
+    Returns False, and drops nothing, while a probe is still pending.
+    """
     cycle = state.cycle
     if any(series.waiting for series in evaluator.series.values()):
         return False

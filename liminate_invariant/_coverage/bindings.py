@@ -60,7 +60,10 @@ class Binding(ABC):
         self.hidden = not rules.hidden.isdisjoint(read)
 
     def sight(self, judged: JudgedValues) -> tuple[Position, Treatment] | None:
-        """Where the value falls, and what the claims made of it. None if it cannot be read."""
+        """Where the value lies against the invariant, and whether it was accepted or refused.
+
+        A refusal that may have had another cause is `UNCLEAR`. None if the value cannot be read.
+        """
         position = self._position(judged)
         if position is None:
             return None
@@ -94,7 +97,7 @@ class TruthBinding(Binding):
         holds = self._holds(claim, judged)
         if holds is None or not isinstance(self.invariant, Membership):
             return None
-        # A block that was never entered has not been seen to hold.
+        # A `when` block passes if its condition is false, but that shows nothing of its body.
         if holds and not applies(self._rules, claim, judged.values):
             return None
         return member_position(self.invariant.comparison, holds, self.invariant.values)
@@ -164,16 +167,16 @@ class InputBinding(Binding):
     def _refused(self, refusing: list[int], position: Position, judged: JudgedValues) -> bool:
         values = judged.values
         extras = judged.extras
-        if not any(self._fails_for_it(claim, values, extras) for claim in refusing):
+        if not any(self._is_to_blame(claim, values, extras) for claim in refusing):
             return False
         if not isinstance(self.invariant, Bound):
             return True
         beyond = nearest_beyond(self.invariant.value, position.offset)
-        nearest = self._in_place(values[self.name], beyond)
+        nearest = self._with_value(values[self.name], beyond)
         if isinstance(nearest, Invalid):
             return False
         values = {**values, self.name: nearest}
-        return any(self._fails_for_it(claim, values, extras) for claim in self.claims)
+        return any(self._is_to_blame(claim, values, extras) for claim in self.claims)
 
     def position(self, given: Any) -> Position | None:
         """Where the input's valid value falls; None if the invariant is not about such values."""
@@ -183,7 +186,7 @@ class InputBinding(Binding):
             if value is None or isinstance(value, list | dict):
                 return None
             members = self._members(invariant, given)
-            return member_position(invariant.comparison, _truth(value), members)
+            return member_position(invariant.comparison, _as_boolean(value), members)
         if isinstance(invariant, Cardinality) and isinstance(value, list):
             return count_position(len(value), invariant.value)
         if type(value) not in (int, float):
@@ -194,8 +197,8 @@ class InputBinding(Binding):
             return count_position(int(value), invariant.value)
         return None
 
-    def _fails_for_it(self, claim: int, values: Mapping[str, Any], extras: Extras) -> bool:
-        """Whether the claim fails on these values, and would pass on one that satisfies."""
+    def _is_to_blame(self, claim: int, values: Mapping[str, Any], extras: Extras) -> bool:
+        """Whether the claim fails, and would pass if only this input obeyed the invariant."""
 
         def passes(given: Any) -> bool:
             return self._rules.judge({**values, self.name: given}, [claim], extras)[0].passed
@@ -206,8 +209,8 @@ class InputBinding(Binding):
 
     def _satisfying(self, claim: int, values: Mapping[str, Any]) -> Iterator[Any]:
         """Valid values for the input that satisfy the invariant, and so might pass the claim."""
-        for other in self._others(claim, values):
-            candidate = self._in_place(values[self.name], other)
+        for other in self._alternatives(claim, values):
+            candidate = self._with_value(values[self.name], other)
             if isinstance(candidate, Invalid):
                 continue
             position = self.position(candidate)
@@ -220,8 +223,8 @@ class InputBinding(Binding):
             return given
         return given.get(self._part)
 
-    def _in_place(self, given: Any, value: Any) -> Any:
-        """The input as the contract reads it, with this value in place of that part."""
+    def _with_value(self, given: Any, value: Any) -> Any:
+        """The input as the contract reads it, with `value` in the invariant's field."""
         if self._part:
             value = {**given, self._part: value}
         return self._rules.read(self.name, value)
@@ -229,14 +232,14 @@ class InputBinding(Binding):
     def _members(self, invariant: Membership, given: Any) -> Iterator[Any]:
         # Read as the contract reads the input, so that 200 is the "200" that was judged.
         for member in invariant.values:
-            read = self._in_place(given, member)
+            read = self._with_value(given, member)
             if isinstance(read, Invalid):
-                yield _truth(member)
+                yield _as_boolean(member)
             else:
-                yield _truth(self._pick(read))
+                yield _as_boolean(self._pick(read))
 
-    def _others(self, claim: int, values: Mapping[str, Any]) -> Iterator[Any]:
-        """Values that might pass: those at and between the limits in sight."""
+    def _alternatives(self, claim: int, values: Mapping[str, Any]) -> Iterator[Any]:
+        """Values to try instead: at and around those of the invariant and of the claim."""
         value = self._pick(values[self.name])
         invariant = self.invariant
         if isinstance(value, list) and isinstance(invariant, Cardinality):
@@ -262,7 +265,7 @@ class InputBinding(Binding):
         yield from (True, False, f"not {value}")
 
 
-def _truth(value: Any) -> Any:
+def _as_boolean(value: Any) -> Any:
     """The boolean that a text such as "True" stands for, or else the value as it is."""
     if type(value) is str:
         return {"true": True, "false": False}.get(value.lower(), value)
@@ -310,7 +313,11 @@ class _Fields:
 def bind_invariants(
     rules: Rules, invariants: Iterable[Invariant], *, of_approval: bool = False
 ) -> list[Binding]:
-    """Bind each invariant that the rules read. With `of_approval`, they are an `approve_if`."""
+    """Bind each invariant whose field the rules read.
+
+    With `of_approval`, the rules are a tool's `approve_if`, and only the invariants on unapproved
+    calls are bound. Without it, only the others are.
+    """
     fields = _Fields(rules)
     found = []
     for invariant in invariants:

@@ -21,7 +21,11 @@ from .merging import todays_texts
 
 
 class TrackerState:
-    """The inside of a `CoverageTracker`. `tracker.tracker_state` gives a tracker's."""
+    """The private state of a `CoverageTracker`, which `tracker_state(tracker)` returns.
+
+    A *judge* here is the name of one version of the rules, made from the digest of their text.
+    Evidence on an effect counts only if it came from that effect's current judge.
+    """
 
     def __init__(self, request: CoverageRequest) -> None:
         self.skipped = {rule.name: rule for rule in rules_left_out(request.invariants)}
@@ -31,7 +35,7 @@ class TrackerState:
         self.guarded: set[str] = set()
         """The effects whose evidence comes from a guard."""
         self.judges: dict[str, str] = {}
-        """By effect, the text of the rules whose evidence counts."""
+        """The current judge of each effect."""
         self.effects = EffectGuard(self.obligations, self.keep)
         self._watchers: weakref.WeakKeyDictionary[Guard, GuardEvidence] = (
             weakref.WeakKeyDictionary()
@@ -51,7 +55,7 @@ class TrackerState:
         return guard in self._watchers
 
     def meet(self, rules: Rules, checks: Iterable[str] = (), guard: Guard | None = None) -> None:
-        """Take a run's rules as today's: other texts give no evidence, and gaps are named."""
+        """Make a run's rules the current judge, and note those that the tracker cannot cover."""
         invariants = self.obligations.invariants
         if guard is not None and guard not in self._watchers:
             unwatched = set(guard.tools) - self.guarded
@@ -74,7 +78,10 @@ class TrackerState:
         self.use_judges(dict.fromkeys(effects, contract_judge(rules.contract.digest)), lacking)
 
     def use_judges(self, judges: Mapping[str, str], lacking: list[SkippedRule] | None) -> None:
-        """`lacking` is None for declared invariants, which were never meant to repeat the rules."""
+        """Make these judges current. `lacking` lists their rules that no invariant covers.
+
+        It is None if the user declared the invariants, since those need not repeat the rules.
+        """
         is_new_text = not judges.items() <= self.judges.items()
         self.judges = {**self.judges, **judges}
         self.store.use_judges(self.judges)
@@ -90,9 +97,9 @@ class TrackerState:
         self.store.add(findings.evidence, findings.drift)
 
     def merge(self, evidence: Sequence[Evidence], drift: Iterable[Drift] = ()) -> list[str]:
-        """Take in checked records, of which those from one text of the rules count.
+        """Add validated evidence from elsewhere. On each effect, only one judge's records count.
 
-        Returns a sentence for each effect on which no text counts, since several could be today's.
+        Returns a sentence for each effect on which none count, as several judges could be current.
         """
         judges, doubts = todays_texts(self.obligations, self.store.evidence(), evidence)
         self.store.use_judges(judges | self.judges)

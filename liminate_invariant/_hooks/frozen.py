@@ -1,6 +1,7 @@
 """Finds edits to files that were frozen when the hook session began.
 
-It covers the Python code that judges, the files of hidden values, and the coding tool's settings.
+The session pins the Python code that judges, and the files of hidden values, by their digests. It
+also keeps the wiring: the parts of the coding tool's settings that decide whether our hooks run.
 The run itself reports edits to the contract and to our own settings.
 """
 
@@ -22,16 +23,20 @@ from .._support.digests import long_digest
 from .install import wiring
 from .sessions import Session
 
-_CODE = "It decides how work is judged, and this work was judged with the edit in place."
-_HIDDEN = "It holds hidden values, so it is not shown."
-_WIRING = "It decides whether the checks run. Only the parts that do so are shown."
-_VALUES = "The values of variables may be secret, so read them in the file."
-_UNREAD = "It decides whether the checks run. It is or was not plain JSON, so it is not shown."
+_CODE_REASON = "It decides how work is judged, and this work was judged with the edit in place."
+_HIDDEN_REASON = "It holds hidden values, so it is not shown."
+_WIRING_REASON = "It decides whether the checks run. Only the parts that do so are shown."
+_VALUES_REASON = "The values of variables may be secret, so read them in the file."
+_UNREAD_REASON = (
+    "It decides whether the checks run. It is or was not plain JSON, so it is not shown."
+)
 
 
 class FrozenFiles(Feature):
+    """Tells the run of each such edit, so that it cannot pass without a person's approval."""
+
     def __init__(self, tool: CodingAgent, session: Session) -> None:
-        self._edits = [*_to_pinned(session), *_to_wiring(tool, session)]
+        self._edits = [*_pinned_edits(session), *_wiring_edits(tool, session)]
 
     def before_step(self, driver: Driver) -> None:
         if driver.state.phase in AT_WORK:
@@ -39,29 +44,30 @@ class FrozenFiles(Feature):
                 driver.tell(JudgeChanged(edit, f"{edit.path} holds the rules, and has changed."))
 
 
-def _to_pinned(session: Session) -> Iterator[Edit]:
+def _pinned_edits(session: Session) -> Iterator[Edit]:
     for file in changed(session.pinned):
         digests = session.pinned[file], digest_of(file)
         if file in session.code:
-            yield judge_edit(file, _CODE, digests, session.code[file].encode())
+            yield judge_edit(file, _CODE_REASON, digests, session.code[file].encode())
         elif file not in map(os.path.abspath, session.texts):
-            yield _secret_edit(session, file, digests, [_HIDDEN])
+            yield _secret_edit(session, file, digests, [_HIDDEN_REASON])
 
 
-def _to_wiring(tool: CodingAgent, session: Session) -> Iterator[Edit]:
+def _wiring_edits(tool: CodingAgent, session: Session) -> Iterator[Edit]:
     for file, now in wiring(tool, session.wiring).items():
         before = session.wiring[file]
         if now == before:
             continue
+        # `wiring` gives a list of values only for a file that it could parse.
         if not (isinstance(before, list) and isinstance(now, list)):
-            yield _secret_edit(session, file, (before, now), [_UNREAD])
+            yield _secret_edit(session, file, (before, now), [_UNREAD_REASON])
             continue
         keys = ("hooks", *tool.switches)
         old = dict(zip(keys, before, strict=True))
         new = dict(zip(keys, now, strict=True))
-        reasons = [_WIRING]
+        reasons = [_WIRING_REASON]
         if old.get("env") != new.get("env"):
-            reasons.append(_VALUES)
+            reasons.append(_VALUES_REASON)
         diff = as_text(hunks(_shown(old, old), _shown(new, old)))
         yield _secret_edit(session, file, (before, now), reasons, diff)
 

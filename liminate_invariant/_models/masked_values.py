@@ -9,7 +9,11 @@ from .values import unreadable, why_unreadable
 
 
 def masked_data(value: Any, mask: Mask, *, judged: bool) -> Any:
-    """Plain data without its secrets. If it may be `judged` again, what is masked is unreadable."""
+    """A copy of plain data without what `mask` matches.
+
+    `judged` says that rules may read the copy later. A masked value is then marked as unreadable,
+    so that no rule can pass on `***`.
+    """
     why = why_unreadable(value)
     if why is not None:
         return unreadable(mask(why))
@@ -17,7 +21,7 @@ def masked_data(value: Any, mask: Mask, *, judged: bool) -> Any:
         record = {}
         for key, item in value.items():
             shown_key = mask(key)
-            # A team keeps its members' standing answers in its memory.
+            # A team's memory holds each member's last answer under "answer", to be judged again.
             record[shown_key] = masked_data(item, mask, judged=judged or key == "answer")
         return record
     if isinstance(value, list):
@@ -38,7 +42,7 @@ def masked_by_default(
     """A copy of JSON data with its secrets replaced by `***`.
 
     No value is made unreadable, so `is_masked` does not notice this masking. With `by_name`, a text
-    under a key such as `password` is masked whole.
+    under a key such as `password` is masked whole. `is_secret` says that `value` is under one.
     """
     if isinstance(value, str):
         if is_secret and is_secret_value(value):
@@ -60,7 +64,10 @@ def masked_by_default(
 
 
 def masked_memory(memory: Any, mask: Callable[[str], str]) -> Any:
-    """As `masked_by_default`, but for a team's standing answers, which are judged again."""
+    """Mask an agent's memory as `masked_by_default` does, except for what is under "answer".
+
+    A team keeps its members' last answers there, and those are judged again.
+    """
     if not isinstance(memory, dict):
         return masked_by_default(memory, mask, by_name=False)
     shown = dict(memory)

@@ -22,17 +22,19 @@ class Store(BaseStore):
     sessions. For an async tool, `failed_if` and the guard's `on_event` run in those threads, so
     keep them quick.
 
-    Windows and idle sessions go by the database's clock. A facts function that takes `calls` gets
-    other processes' calls with their secrets masked, and the call is blocked if a `mask` of yours
-    hid a value in one. On Postgres, a process keeps one transaction open while a guarded call has
-    its turn. If that connection is lost, a call that is still looking up its facts is blocked, and
-    any other goes on without its turn.
+    A limit's `window` and a session's idle time go by the database's clock. A facts function that
+    takes `calls` gets other processes' calls with their secrets masked. If a `mask` of yours hid a
+    value in one of those, the new call is blocked.
+
+    Guarded calls on the same thing, such as one order, take turns. On Postgres, a process keeps one
+    transaction open while a call has its turn. If that connection is lost, a call that is still
+    looking up its facts is blocked, and any other goes on without its turn.
 
     Args:
         location: The path of a SQLite file, or a `postgresql://` URL. Its password appears in no
             error, log or result.
         lease: How long after a worker's death its runs can be resumed, as a `timedelta` or in
-            seconds. A worker that cannot reach the database for so long stops them.
+            seconds. A worker that cannot reach the database for that long stops its runs.
         timeout: How long to wait for a connection or a lock. Time in the queue for the store's
             threads does not count, as long as the queue moves.
         create: If false, a store that does not exist yet is an error.
@@ -55,6 +57,8 @@ class Store(BaseStore):
         **options: Unpack[Options[OutputT]],
     ) -> InvariantResult[OutputT]:
         """Go on with a stored run from its last save, in any process.
+
+        This loads the run, and passes it to the function `liminate_invariant.resume`.
 
         Args:
             run_id: The run.

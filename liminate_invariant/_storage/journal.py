@@ -26,7 +26,7 @@ from .run_store import RunStore
 from .unfinished import UnfinishedJobs
 
 Differences = Callable[[InvariantResult], list[str]]
-"""Says how a result's judge differs from the batch's."""
+"""Says how the contract, probes and options of a result differ from the batch's."""
 
 
 class JournalError(InputError):
@@ -34,7 +34,11 @@ class JournalError(InputError):
 
 
 class Journal:
-    """Of several lines with one id the last counts, so a kill at any moment leaves a good file."""
+    """The output file, with one JSON line for each result.
+
+    Lines are only appended, and a job's last line counts, so a kill at any moment leaves a good
+    file. A line is known by the byte offset at which it starts.
+    """
 
     def __init__(self, path: Path, file: BinaryIO, differences: Differences) -> None:
         self._name = path
@@ -42,13 +46,14 @@ class Journal:
         self._file = file
         self._differences = differences
         self._unclaimed: dict[str, int] = {}
-        """Where each earlier result starts, until its job comes up."""
+        """By job id, the line of each earlier result that is not yet kept or replaced."""
         self._replaced: set[int] = set()
         self._errors: set[int] = set()
         self.unfinished = UnfinishedJobs(beside(self.path, "unfinished"))
 
     @property
     def unclaimed(self) -> int:
+        """How many earlier results no job of this batch has kept or replaced."""
         return len(self._unclaimed)
 
     def has(self, job_id: str | int) -> bool:
@@ -59,16 +64,17 @@ class Journal:
         start = self._unclaimed.get(str(job_id))
         if start is None:
             return None
-        with _naming(self._name):
+        with _as_journal_error(self._name):
             self._file.seek(start)
-            return parse_entry(_bare(self._file.readline()))
+            return parse_entry(_stripped(self._file.readline()))
 
     def keep(self, job_id: str | int) -> None:
+        """Let the job's earlier line stand, so that it no longer counts as unclaimed."""
         self._unclaimed.pop(str(job_id), None)
 
     def add(self, entry: BatchEntry) -> None:
         """Once this returns, the entry is on the disk."""
-        with _naming(self._name):
+        with _as_journal_error(self._name):
             self._append(entry.encode())
         self._replace_earlier(entry)
 
@@ -104,7 +110,7 @@ class Journal:
         for number, (start, line) in enumerate(self._lines(), start=1):
             if not line.endswith(b"\n") and is_torn(line.decode(errors="replace")):
                 torn_at = start
-            elif _bare(line):
+            elif _stripped(line):
                 self._index(start, self._checked(number, line))
         self._check_judges()
         if torn_at is not None:
@@ -115,7 +121,7 @@ class Journal:
 
     def _checked(self, number: int, line: bytes) -> BatchEntry:
         try:
-            return parse_entry(_bare(line))
+            return parse_entry(_stripped(line))
         except InputError as error:
             raise InputError(
                 f"{self._name}, line {number}, is not a batch's output in UTF-8: {error}.\n"
@@ -128,7 +134,7 @@ class Journal:
         for number, (start, line) in enumerate(self._lines(), start=1):
             if start not in last:
                 continue
-            result = parse_entry(_bare(line)).result
+            result = parse_entry(_stripped(line)).result
             assert result is not None  # Only lines with a result are indexed.
             found = self._differences(result)
             if found:
@@ -152,7 +158,7 @@ class Journal:
         if self._replaced:
             old = self.path.with_name(f"{self.path.name}.old")
             moved = (line for start, line in self._lines() if start in self._replaced)
-            with _naming(old):
+            with _as_journal_error(old):
                 write_atomically(old, itertools.chain(_lines_if_any(old), moved))
         gone = self._replaced | self._errors
         if gone:
@@ -177,20 +183,20 @@ class JournalRunStore(RunStore):
     def load(self) -> InvariantResult | None:
         """The job's run as it was last saved. None if there is none, or the job has changed."""
         unfinished = self._journal.unfinished
-        with _naming(unfinished.folder):
-            left = self._result_in(unfinished.get(self._job_id))
+        with _as_journal_error(unfinished.folder):
+            under_way = self._result_in(unfinished.get(self._job_id))
             ended = self._result_in(self._journal.earlier(self._job_id))
-            if left is None:
+            if under_way is None:
                 return ended
             # A kill may have come between the job's line and the removal of its file.
             if (
                 ended
-                and ended.run_id == left.run_id
-                and (ended.duration or 0) >= (left.duration or 0)
+                and ended.run_id == under_way.run_id
+                and (ended.duration or 0) >= (under_way.duration or 0)
             ):
                 unfinished.remove(self._job_id)
                 return ended
-            return left
+            return under_way
 
     def _result_in(self, entry: BatchEntry | None) -> InvariantResult | None:
         if entry is None or entry.job_digest != self._job_digest:
@@ -206,11 +212,11 @@ class JournalRunStore(RunStore):
         unfinished = self._journal.unfinished
         if result.finished:
             self._journal.add(self.entry(result))
-            with _naming(unfinished.folder):
+            with _as_journal_error(unfinished.folder):
                 unfinished.remove(self._job_id)
             return
         # A write that was abandoned could land after a later one.
-        with _naming(unfinished.folder), anyio.CancelScope(shield=True):
+        with _as_journal_error(unfinished.folder), anyio.CancelScope(shield=True):
             await call(unfinished.put, self.entry(result))
 
     def entry(self, result: InvariantResult) -> BatchEntry:
@@ -225,12 +231,12 @@ class JournalRunStore(RunStore):
 
 @contextlib.contextmanager
 def open_journal(path: Path, differences: Differences) -> Iterator[Journal]:
-    """A file that holds a result of another judge is refused."""
+    """Lock and index the file. One with results of another contract or other probes is refused."""
     if path.exists() and not path.is_file():
         raise InputError(f"cannot write {path}: a batch needs a regular file to go on from.")
     claim_output(path, in_place=True)
     with contextlib.ExitStack() as stack:
-        with _naming(path):
+        with _as_journal_error(path):
             try:
                 stack.enter_context(lock_for(path).acquire(blocking=False))
             except TimeoutError:
@@ -246,7 +252,7 @@ def open_journal(path: Path, differences: Differences) -> Iterator[Journal]:
             journal.unfinished.scan()
             stack.callback(journal.unfinished.tidy)
         yield journal
-        with _naming(path):
+        with _as_journal_error(path):
             journal.tidy()
 
 
@@ -255,12 +261,12 @@ def _lines_if_any(path: Path) -> Iterator[bytes]:
         yield from file
 
 
-def _bare(line: bytes) -> bytes:
+def _stripped(line: bytes) -> bytes:
     return line.removeprefix(codecs.BOM_UTF8).strip()
 
 
 @contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _as_journal_error(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

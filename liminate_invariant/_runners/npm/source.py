@@ -9,10 +9,14 @@ from .manifest import TEST_PATH, Manifest, entry_points, parsed, table, texts, w
 
 _CODE = ("*.[jt]s", "*.[cm][jt]s", "*.[jt]sx")
 _COMPONENTS = (".vue", ".svelte")
-_STRING = r'("(?:\\.|[^"\\])*")'
+_JSON_STRING = r'("(?:\\.|[^"\\])*")'
 
 
 def source_patterns(project: Project, suffixes: tuple[str, ...]) -> list[str]:
+    """Patterns for the source, as in a `.gitignore`.
+
+    A package that does not say where its source lies has all of its code counted as source.
+    """
     code = [path for path in project.files if path.endswith(suffixes)]
     globs = list(_CODE)
     for suffix in _COMPONENTS:
@@ -44,7 +48,10 @@ def source_patterns(project: Project, suffixes: tuple[str, ...]) -> list[str]:
 
 
 def _places(project: Project, folder: str, code: set[str]) -> set[str]:
-    """The files and folders of one package. A folder has a closing slash, or is the empty text."""
+    """The files and folders that hold one package's source.
+
+    A folder ends in a slash. The empty text stands for the whole package.
+    """
     manifest = parsed(project.read(f"{folder}package.json")) or {}
     shipped = [path for path in texts(manifest.get("files")) if not path.startswith("!")]
     places = _existing(shipped, code)
@@ -55,6 +62,7 @@ def _places(project: Project, folder: str, code: set[str]) -> set[str]:
             found = _existing([top], code)
             places |= found
             if not found:
+                # The entry point is in a folder without code, such as a `dist` that git ignores.
                 is_built = True
         else:
             found = _existing([entry, f"{entry}.js"], code)
@@ -63,13 +71,13 @@ def _places(project: Project, folder: str, code: set[str]) -> set[str]:
             elif found:
                 # Without `files`, an entry point at the top may load any other file.
                 places.add("")
-    places |= _existing(_compiled(project, folder), code)
+    places |= _existing(_typescript_inputs(project, folder), code)
     if places or is_built:
         places |= _existing(["src", "source", "lib"], code)
     return places
 
 
-def _compiled(project: Project, folder: str) -> list[str]:
+def _typescript_inputs(project: Project, folder: str) -> list[str]:
     """What TypeScript builds from."""
     settings = _json_with_comments(project.text(f"{folder}tsconfig.json"))
     root = texts(table(settings, "compilerOptions").get("rootDir"))
@@ -81,27 +89,27 @@ def _compiled(project: Project, folder: str) -> list[str]:
 
 def _json_with_comments(text: str) -> Manifest:
     for unwanted in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[]}])"):
-        text = re.sub(f"(?s){_STRING}|{unwanted}", lambda found: found[1] or "", text)
+        text = re.sub(f"(?s){_JSON_STRING}|{unwanted}", lambda found: found[1] or "", text)
     return parsed(text) or {}
 
 
 def _existing(globs: Sequence[str], code: set[str]) -> set[str]:
-    """The file of code that each names, or the folder in which it looks for some."""
+    """For each glob, the code file that it names, or the folder of code before its wildcard."""
     places = set()
     for glob in globs:
         path = posixpath.normpath(glob).lstrip("/")
         if path in code:
             places.add(path)
             continue
-        fixed, *wild = re.split(r"[*?{]", path, maxsplit=1)
-        if wild:
-            fixed = posixpath.dirname(fixed)
-        if TEST_PATH.search(fixed):
+        stem, *after_wildcard = re.split(r"[*?{]", path, maxsplit=1)
+        if after_wildcard:
+            stem = posixpath.dirname(stem)
+        if TEST_PATH.search(stem):
             continue
-        if fixed in ("", "."):
+        if stem in ("", "."):
             finds_code = re.search(r"(?:\*|[jt]sx?\}?)$", path) and not path.endswith(".d.ts")
-            if finds_code or not wild:
+            if finds_code or not after_wildcard:
                 places.add("")
-        elif any(file.startswith(f"{fixed}/") for file in code):
-            places.add(f"{fixed}/")
+        elif any(file.startswith(f"{stem}/") for file in code):
+            places.add(f"{stem}/")
     return places

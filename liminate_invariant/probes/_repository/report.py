@@ -33,13 +33,19 @@ Remarks = dict[str, list[Remark]]
 
 @dataclass(frozen=True)
 class SampleReport:
+    """Builds the `Reading` of one sample of the `suite` probe.
+
+    The *old* tests are the baseline's, run on today's code. The *present* tests are today's.
+    """
+
     state: SuiteState
     runs: TestRuns
     context: ProbeContext
     aside: SetAside
+    """The changed files that were kept out of the old tests' run."""
     editable: list[str]
     remembered: bool
-    """Whether the whole suite was not run for this sample."""
+    """Whether an earlier run of the whole suite was reused for this sample."""
 
     @property
     def prefix(self) -> str:
@@ -66,9 +72,9 @@ class SampleReport:
         self._refuse_unproven_data(outcomes)
         edits = Edits(self.runs)
         objection = self._objection_of_old_tests(results)
-        refused = [outcome.key for outcome in outcomes if outcome.reviewable]
-        if refused:
-            self._add_refused(edits, results.needed or [], refused)
+        reviewable = [outcome.key for outcome in outcomes if outcome.reviewable]
+        if reviewable:
+            self._add_reviewable(edits, results.needed or [], reviewable)
         if objection:
             # Approval lets the old tests' failed run through. Any edit that was kept out of that
             # run may have caused the failure, so the person is shown them all.
@@ -113,22 +119,23 @@ class SampleReport:
             value["proving"] = len(results.proving or ())
         value |= {kind: len(found) for kind, found in remarks.items()}
         chance = [outcome for outcome in outcomes if outcome.by_chance]
+        # The counts as they would be if the flaky tests had passed.
         steady = None
         if chance:
             steady = value | {"flaky": 0, "passed": value["passed"] + len(chance)}
             steady["failed"] -= sum(outcome.failed for outcome in chance)
             steady["broken"] -= sum(outcome.broken for outcome in chance)
-        said = []
+        remarked = []
         for kind, found in remarks.items():
-            said += [self._finding(kind, remark) for remark in found]
+            remarked += [self._finding(kind, remark) for remark in found]
         detail = self._detail(outcomes, value, len(missed))
-        detail += [inert_line(f"{one.subject}: {one.note}") for one in said[:_MAX_REMARKS]]
+        detail += [inert_line(f"{one.subject}: {one.note}") for one in remarked[:_MAX_REMARKS]]
         return Reading(
             value,
             "\n".join(detail) or None,
             failing=[excerpt(outcome.key, 300) for outcome in outcomes if outcome.failed],
             flaky=[excerpt(outcome.key, 300) for outcome in outcomes if outcome.flaky],
-            findings=_bounded(self._findings(results, outcomes, missed) + said),
+            findings=_bounded(self._findings(results, outcomes, missed) + remarked),
             if_steady=steady,
             veto=self._veto(results) or _doubt(results, self.state.before),
         )
@@ -139,7 +146,7 @@ class SampleReport:
             place += f":{remark.lines[0]}"
         return Finding(subject=place, kind=kind, note=f"{excerpt(remark.name, 300)} {remark.why}.")
 
-    def _add_refused(self, edits: Edits, needed: list[str], keys: list[str]) -> None:
+    def _add_reviewable(self, edits: Edits, needed: list[str], keys: list[str]) -> None:
         """`keys` are old tests that do not pass as they stood, and that do not fail now."""
         tests = self.state.before.tests
         by_file: dict[str, list[str]] = {}
@@ -187,7 +194,10 @@ class SampleReport:
         return None
 
     def _refuse_unproven_data(self, outcomes: list[TestOutcome]) -> None:
-        """A revision has no ignored files. An edit to one looks like a test that was fixed."""
+        """Raise if a test that seems fixed names a git-ignored file that is newer than the base.
+
+        A git revision holds no ignored files, so an edit to one would pass for a fix to the code.
+        """
         baseline, tests = self.runs.baseline, self.state.before.tests
         # A file that has changed since the baseline was taken was written by the tests themselves.
         unproven = []
@@ -209,6 +219,8 @@ class SampleReport:
                     raise _unproven(shown(file, self.prefix), shown(path, self.prefix))
 
     def _detail(self, outcomes: list[TestOutcome], value: dict[str, int], missed: int) -> list[str]:
+        # A known failure is a test that failed at the baseline too. A contract that reads `broken`
+        # and not `failed` excuses those, so the agent hears of them only if there is nothing else.
         only_known = not (value["passed"] or value["broken"])
         known = reads(self.context, "failed") or not reads(self.context, "broken") or only_known
         lines = feedback(
@@ -255,7 +267,7 @@ class SampleReport:
         for path in self.aside.with_editable:
             # A changed README is set aside too, which is only worth saying if a test needs it.
             if refused or path not in self.aside.old or self.runs.protection.covers(path):
-                found.append(self._edit(path, allowed))
+                found.append(self._edit_finding(path, allowed))
         if refused:
             note = "It is given as editable, but names no test and no changed file."
             for name in filter(self._names_nothing, self.editable):
@@ -283,7 +295,7 @@ class SampleReport:
             return False
         return not any(map(files, self.runs.tree.changes))
 
-    def _edit(self, path: str, allowed: set[str]) -> Finding:
+    def _edit_finding(self, path: str, allowed: set[str]) -> Finding:
         """`allowed` are the files of the editable tests."""
         name = shown(path, self.prefix)
         change = self.runs.tree.changes[path]
