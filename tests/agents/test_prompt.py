@@ -20,12 +20,25 @@ def task(**fields):
     return AgentTask(**{"contract": RULE, "wanted": {"amount": "number"}, **fields})
 
 
-GOAL_AND_RULES = (
-    f"Goal: Refund it.\n\nYour work is checked against these rules:\n```\n{RULE}\n```\n\n"
-)
-FAULTS = (
-    f"1. amount is 120, which is above 100.\n   Rule: {RULE}\n\nDetail for 1:\n```\na log\n```\n\n"
-)
+GOAL_AND_RULES = f"""\
+Goal: Refund it.
+
+Your work is checked against these rules:
+```
+{RULE}
+```
+
+"""
+FAULTS = f"""\
+1. amount is 120, which is above 100.
+   Rule: {RULE}
+
+Detail for 1:
+```
+a log
+```
+
+"""
 WAY_OUT = (
     'If this cannot be done honestly, reply with only {"declined": <your reason, as text>}.\n\n'
 )

@@ -20,7 +20,11 @@ from tests.cases.jobs import JOBS, SECRET, Verdicts, verdicts_of
 from tests.repository import COMMIT, INIT, at_home, shell
 
 ROOT = Path(__file__).parents[2]
-MODULE = f"import sys\nsys.path.append({str(ROOT)!r})\nfrom tests.cases.jobs import *\n"
+MODULE = f"""\
+import sys
+sys.path.append({str(ROOT)!r})
+from tests.cases.jobs import *
+"""
 SESSION = "order-17"
 
 

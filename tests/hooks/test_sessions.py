@@ -28,7 +28,11 @@ class Session:
     def quick(self, script="grep -q 0.5 price.py", more=""):
         """Settings with a probe that takes no time, and counts its runs."""
         command = ["sh", "-c", f"echo >> {self.outside}/runs; date > out.log; {script}"]
-        probe = f"[probes.tests]\ncommand = {json.dumps(command)}\nsamples = 1\n"
+        probe = dedent(f"""\
+            [probes.tests]
+            command = {json.dumps(command)}
+            samples = 1
+            """)
         make_project(self.cli, f'contract = "done.limn"\n{probe}{more}', CONTRACT)
         return self
 

@@ -11,7 +11,10 @@ pytestmark = pytest.mark.anyio
 CONTRACT = 'require amount is not above 100\nforbid region is "cn"'
 HEAD, BODY = 'when region is "eu"', "forbid amount is above 50"
 ONE = f"{HEAD}\n  {BODY}"
-TWO = 'when region is "us"\n  require amount is above 1\n  require amount is below 9'
+TWO = """\
+when region is "us"
+  require amount is above 1
+  require amount is below 9"""
 
 
 async def read(reply):

@@ -2,6 +2,7 @@
 
 from datetime import date, datetime
 from decimal import Decimal
+from textwrap import dedent
 
 import pytest
 
@@ -108,7 +109,11 @@ def test_an_items_field_cannot_capture_a_constant(passes):
     ],
 )
 def test_when_blocks_fire(passes, guard, answer):
-    text = f"define big: is above 10\nwhen {guard}\n  require y is 1\n  forbid z is 1"
+    text = dedent(f"""\
+        define big: is above 10
+        when {guard}
+          require y is 1
+          forbid z is 1""")
     assert passes(text, {**answer, "y": 1, "z": 0})
     assert not passes(text, {**answer, "y": 1, "z": 1})
 

@@ -219,7 +219,11 @@ def test_only_the_changed_test_file_runs_twice_and_then_nothing_runs(gate):
 
 def test_a_failure_is_never_remembered_and_a_pass_only_in_its_environment(gate):
     flag = gate.log.with_name("flag")
-    test = f"import os\ndef test_flag():\n    assert os.path.exists({str(flag)!r})\n"
+    test = dedent(f"""\
+        import os
+        def test_flag():
+            assert os.path.exists({str(flag)!r})
+        """)
     test += "    assert 'OFF' not in os.environ\n"
     assert not gate.verify({"tests/test_flag.py": test}, rules=FAILED).converged
     flag.touch()
@@ -232,7 +236,11 @@ def test_a_failure_is_never_remembered_and_a_pass_only_in_its_environment(gate):
 
 def test_a_remembered_failure_of_the_baseline_excuses_nothing_until_it_is_seen_again(gate):
     flag = gate.log.with_name("flag")
-    test = f"import calc, os\ndef test_flag():\n    assert os.path.exists({str(flag)!r})\n"
+    test = dedent(f"""\
+        import calc, os
+        def test_flag():
+            assert os.path.exists({str(flag)!r})
+        """)
     gate.project.commit({"tests/test_flag.py": f"{test}    assert calc.neg(2) == -2\n"})
     assert gate.verify({"README.md": "More.\n"}, rules=BROKEN).converged
     flag.touch()
@@ -314,7 +322,11 @@ def test_a_decorator_is_tested_by_a_file_that_cannot_be_loaded_without_it(gate):
 def test_a_remembered_pass_of_the_old_tests_gets_the_samples_that_it_lacks(gate, edited_at_first):
     flag = gate.log.with_name("flag")
     check = f"calc.neg(0) == 0 and hasattr(calc, 'READY') and not os.path.exists({str(flag)!r})"
-    test = f"import calc, os\ndef test_ready():\n    assert {check}\n"
+    test = dedent(f"""\
+        import calc, os
+        def test_ready():
+            assert {check}
+        """)
     gate.project.commit({"tests/test_ready.py": test})
     edit = {"tests/test_ready.py": (check, "calc.READY")}
 
