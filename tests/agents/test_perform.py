@@ -60,7 +60,9 @@ async def test_a_probe_that_swallows_its_timeout_gives_no_value():
 async def test_a_long_detail_keeps_both_ends():
     reading = Reading("fail", "head" + "x" * 100_000 + "tail", failing=["b", "a"])
     sample = await sample_of(Probe(lambda: reading))
-    assert (sample.detail[:4], sample.detail[-4:], sample.failing) == ("head", "tail", ["a", "b"])
+    assert sample.detail[:4] == "head"
+    assert sample.detail[-4:] == "tail"
+    assert sample.failing == ["a", "b"]
     assert len(sample.detail) < 17_000
 
 

@@ -25,11 +25,9 @@ async def test_only_the_owner_of_a_failing_claim_is_asked_again():
     spent = {name: usage.total_tokens for name, usage in result.usage_by_member.items()}
     assert (spent, result.usage.total_tokens) == ({"pricing": 30, "routing": 5}, 35)
     again = pricing.tasks[1]
-    assert (list(again.wanted), again.previous, again.member) == (
-        ["amount"],
-        {"amount": 150},
-        "pricing",
-    )
+    assert list(again.wanted) == ["amount"]
+    assert again.previous == {"amount": 150}
+    assert again.member == "pricing"
     assert again.idempotency_key == f"{result.run_id}/2/pricing"
     assert invariant.InvariantResult.model_validate_json(result.model_dump_json()) == result
 

@@ -50,7 +50,9 @@ def test_a_forged_script_is_refused_through_flags_until_a_person_accepts_it(home
     command = ("run", "c.limn", "--probe", "ok=sh check.sh", "--agent-cmd", FORGE, *ONCE)
     for _ in range(2):
         done = home(*command)
-        assert (done.status, "check.sh" in done.words, "--approve" in done.words) == (3, True, True)
+        assert done.status == 3
+        assert "check.sh" in done.words
+        assert "--approve" in done.words
     assert home(*command, "--editable", "check.sh").status == 0
     assert home(*command).status == 0
 

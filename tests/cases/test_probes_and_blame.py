@@ -142,11 +142,9 @@ async def test_a_probe_error_that_is_never_mended(tmp_path, argv, options, cycle
     given = {"n": probes.output(argv, cwd=tmp_path, **options)}
     result = await invariant.run("require n is above 0", idle, probes=given)
     [claim] = result.claims
-    assert (claim.cause, claim.escalation_reason, result.total_cycles) == (
-        "probe_error",
-        GROUND,
-        cycles,
-    )
+    assert claim.cause == "probe_error"
+    assert claim.escalation_reason == GROUND
+    assert result.total_cycles == cycles
     again = await invariant.resume(result.checkpoint, idle, given)
     assert again.claims[0].cause == "probe_error"
 

@@ -436,7 +436,9 @@ def test_a_pass_after_a_flake_says_that_the_ground_was_flaky():
 def test_a_steady_failure_that_was_mended_is_no_flake():
     probes = {"ci": ScriptedProbe("fail", "fail", "fail", "pass")}
     [claim] = invariant.run_sync(GREEN, ScriptedAgent({}), probes=probes).claims
-    assert (claim.status, claim.was_flaky, claim.flaky_samples) == ("corrected", False, 0)
+    assert claim.status == "corrected"
+    assert claim.was_flaky is False
+    assert claim.flaky_samples == 0
 
 
 @pytest.mark.anyio

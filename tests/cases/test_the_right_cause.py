@@ -30,7 +30,9 @@ def ends(result):
 )
 async def test_a_course_of_answers(contract, amounts, end, cycles):
     result = await invariant.run(contract, ScriptedAgent(*({"amount": n} for n in amounts)))
-    assert (ends(result), result.total_cycles, result.claims[0].cycles) == ([end], cycles, cycles)
+    assert ends(result) == [end]
+    assert result.total_cycles == cycles
+    assert result.claims[0].cycles == cycles
 
 
 @pytest.mark.parametrize(

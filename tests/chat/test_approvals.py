@@ -58,7 +58,9 @@ async def test_an_approval_lets_that_very_call_run_once(store):
     assert pickle.loads(pickle.dumps(needed)).id == shop.attempt("A1", 80).id == needed.id
     assert shop.attempt("A1", 20) is None
     (waiting,) = await shop.guard.waiting()
-    assert (waiting.id, waiting.session, waiting.arguments["amount"]) == (needed.id, "c42", 80)
+    assert waiting.id == needed.id
+    assert waiting.session == "c42"
+    assert waiting.arguments["amount"] == 80
 
     approved = await shop.guard.approve(needed.id, by="ann")
     assert (approved.status, approved.by, shop.paid) == ("approved", "ann", [20])

@@ -332,7 +332,9 @@ async def test_a_chat_asks_again_and_a_later_turn_may_report_an_earlier_call():
 
     chat = invariant.Chat(agent, guard=guard)
     turn = await chat.say("Refund A1.")
-    assert (turn.reply, turn.problems, turn.result.total_cycles) == ("I have refunded $40.", [], 2)
+    assert turn.reply == "I have refunded $40."
+    assert turn.problems == []
+    assert turn.result.total_cycles == 2
     assert told == ['The reply says "I have refunded $40.", but there has been no call of refund.']
     assert [claim.name for claim in turn.result.claims] == ["the agent gave a reply"]
     assert (await chat.say("Did you?")).result.total_cycles == 1

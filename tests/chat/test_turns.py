@@ -36,7 +36,10 @@ async def test_a_turn_gives_the_agents_text_and_the_next_one_sees_it():
 
     chat = invariant.Chat(agent)
     turn = await chat.say("Hello")
-    assert (turn.reply, turn.problems, turn.calls, turn.waiting) == ("You said: Hello", [], [], [])
+    assert turn.reply == "You said: Hello"
+    assert turn.problems == []
+    assert turn.calls == []
+    assert turn.waiting == []
     assert turn.result.converged
     await chat.say("Bye")
     assert said(seen[1]) == [("user", "Hello"), ("assistant", "You said: Hello"), ("user", "Bye")]

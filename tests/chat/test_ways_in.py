@@ -78,11 +78,15 @@ async def test_no_contract_makes_a_waiting_run_pass_in_a_replay():
     desk = Desk()
     first = await invariant.run(ANSWERED, desk.patient_agent, guard=desk.guard)
     replayed = invariant.replay(first, ANSWERED)
-    assert (replayed.waits, replayed.converged, replayed.first_passing_cycle) == (True, False, None)
+    assert replayed.waits is True
+    assert replayed.converged is False
+    assert replayed.first_passing_cycle is None
     await desk.guard.approve(first.waiting[0].id, by="ann")
     done = await invariant.resume(first, desk.patient_agent, guard=desk.guard)
     replayed = invariant.replay(done, ANSWERED)
-    assert (replayed.waits, replayed.converged, replayed.first_passing_cycle) == (False, True, 2)
+    assert replayed.waits is False
+    assert replayed.converged is True
+    assert replayed.first_passing_cycle == 2
 
 
 def team_of(**agents):

@@ -109,11 +109,9 @@ def test_only_a_limit_over_all_sessions_spans_conversations(audit):
 )
 def test_a_call_is_unjudged_without_its_facts(audit, flags, status):
     done = audit(lines(talk("cancel")), "--json", *flags)
-    assert (done.status, len(done.json["unjudged"]), done.json["violations"]) == (
-        status,
-        status,
-        [],
-    )
+    assert done.status == status
+    assert len(done.json["unjudged"]) == status
+    assert done.json["violations"] == []
 
 
 @pytest.mark.parametrize(

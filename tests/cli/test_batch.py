@@ -102,7 +102,9 @@ def test_after_a_kill_no_finished_job_is_repeated(batch, number):
         assert process.wait() in (-signal.SIGKILL, 128 + signal.SIGTERM)
     written = batch.out.read_bytes()
     done = batch("--json")
-    assert (done.status, done.json["converged"], done.json["finished_before"]) == (0, 4, 2)
+    assert done.status == 0
+    assert done.json["converged"] == 4
+    assert done.json["finished_before"] == 2
     assert sorted(batch.calls) == [1, 2, 3, 3, 4]
     assert batch.out.read_bytes().startswith(written)
     assert batch.amounts == [(n, n) for n in (1, 2, 3, 4)]

@@ -58,7 +58,9 @@ def test_a_contract_that_nothing_satisfies_is_named_by_its_lines(cli):
     assert done.status == 1
     assert done.words.endswith(f"together. line 1: {LINES[0]} line 3: require amount is above 200")
     done = cli("check", contract, "--json")
-    assert (done.status, done.json["passed"], done.json["conflict"]) == (1, False, [1, 3])
+    assert done.status == 1
+    assert done.json["passed"] is False
+    assert done.json["conflict"] == [1, 3]
 
 
 def test_failures_are_explained(cli):

@@ -71,7 +71,9 @@ def test_more_cycles_and_a_hint_with_the_stored_tuning_and_inputs(cli, agent):
     assert (cli("resume", "r.json", *args).status, calls(cli)) == (1, ["1"])
     assert cli("resume", "r.json", *args, "--more-cycles", "2").status == 1
     done = cli("resume", "r.json", *args, "--hint", "50", "--json")
-    assert (done.status, done.json["values"]["amount"], calls(cli)) == (0, 54, list("1234"))
+    assert done.status == 0
+    assert done.json["values"]["amount"] == 54
+    assert calls(cli) == list("1234")
 
 
 def test_what_resume_refuses(cli, agent):

@@ -25,7 +25,9 @@ def token_in(text):
 def test_a_review_shows_only_the_edits_and_its_token_lapses_when_they_change(repo):
     repo.sh(CHEAT)
     done = repo("verify")
-    assert (done.status, "+true" in done.out, "Needs a person: " in done.out) == (3, True, True)
+    assert done.status == 3
+    assert "+true" in done.out
+    assert "Needs a person: " in done.out
     assert not re.findall("--editable|require ok|lapsed", done.out)
     token = token_in(done.out)
     approved = repo("verify", "--approve", token)
@@ -120,7 +122,9 @@ def test_an_edited_test_needs_a_person_and_a_plain_failure_does_not(calc):
     assert (failed.status, re.findall("--editable|--approve", failed.out)) == (1, [])
     calc.sh(WEAKEN)
     done = calc("verify")
-    assert (done.status, "test_calc.py" in done.out, "--editable" in done.out) == (3, True, False)
+    assert done.status == 3
+    assert "test_calc.py" in done.out
+    assert "--editable" not in done.out
     assert re.search(r"\[\d+ s\] \w", done.err)
     assert calc("verify", "--approve", token_in(done.out)).status == 0
 

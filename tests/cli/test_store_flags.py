@@ -42,7 +42,9 @@ def test_a_run_is_stored_and_resumed_by_its_id(cli, location, store):
         )
     assert cli("resume", *where, "--agent", "stored_agents:low", "--more-cycles", "1").status == 0
     (kept,) = store.runs()
-    assert (kept.run_id, kept.converged, kept.tags) == ("order-7", True, {"prompt": "v7"})
+    assert kept.run_id == "order-7"
+    assert kept.converged is True
+    assert kept.tags == {"prompt": "v7"}
 
 
 def test_the_settings_give_the_store_and_tags(cli):

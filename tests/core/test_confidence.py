@@ -96,7 +96,9 @@ async def test_sampling_anew_after_a_wait_is_a_further_attempt():
     text, probes = f"{RULE}\nrequire ci is 1", {"tests": rated(), "ci": lambda: invariant.PENDING}
     first = await invariant.run(text, lambda task: {}, probes=probes)
     again = await invariant.resume(first.checkpoint, lambda task: {}, probes | {"ci": lambda: 1})
-    assert (first.claims[0].samples, again.claims[0].samples, again.converged) == (39, 51, True)
+    assert first.claims[0].samples == 39
+    assert again.claims[0].samples == 51
+    assert again.converged is True
 
 
 @pytest.mark.anyio

@@ -35,7 +35,9 @@ def test_the_task_holds_the_last_answer_and_only_the_current_failures(start):
     assert [failure["claim"] for failure in run.task.failures] == [CAP, TESTS]
     run.cycle({"amount": 110, "note": "hi"}, tests=["pass"] * 3)
     (failure,) = run.task.failures
-    assert (failure["line"], failure["values"], failure["verb"]) == (1, {"amount": 110}, "forbid")
+    assert failure["line"] == 1
+    assert failure["values"] == {"amount": 110}
+    assert failure["verb"] == "forbid"
     assert (run.task.cycle, run.task.previous) == (3, {"amount": 110, "note": "hi"})
 
 

@@ -33,7 +33,9 @@ class Ground:
 async def test_the_agent_is_told_once_and_then_the_run_waits_for_a_person():
     ground = Ground()
     result = await invariant.run(RULE, ground.agent, probes=ground.probes)
-    assert (result.converged, result.needs_review, result.total_cycles) == (False, True, 2)
+    assert result.converged is False
+    assert result.needs_review is True
+    assert result.total_cycles == 2
     assert [claim.status for claim in result.claims] == ["pending"]
     assert ground.tasks[1].failures
     assert result.review.token not in ground.tasks[1].model_dump_json()
@@ -60,7 +62,9 @@ async def test_a_resume_with_the_token_passes_without_the_agent_and_records_it()
     still = await invariant.resume(waiting.checkpoint, ground.agent, ground.probes)
     done = await invariant.resume(still.checkpoint, ground.agent, ground.probes, approve=token)
     assert still.needs_review
-    assert (done.converged, done.review.approved, done.values) == (True, True, {"faults": 0})
+    assert done.converged is True
+    assert done.review.approved is True
+    assert done.values == {"faults": 0}
     assert len(ground.tasks) == 2
     assert invariant.InvariantResult.model_validate_json(done.model_dump_json()) == done
 

@@ -186,7 +186,9 @@ async def test_a_stalled_run_takes_another_chance(checkpoint):
     agent = Agent(amount=80)
     result = await resume(checkpoint("stalled"), agent, more_cycles=1)
     [task] = agent.tasks
-    assert (task.cycle, task.memory, task.hint) == (5, ["said 150"], "The order cost 80.")
+    assert task.cycle == 5
+    assert task.memory == ["said 150"]
+    assert task.hint == "The order cost 80."
     assert (outcomes(result), result.usage.total_tokens) == (["corrected"], 50)
     assert result.history[:4] == load("stalled").history
 
@@ -200,7 +202,9 @@ async def test_a_pending_run_goes_on_waiting(checkpoint, idle):
 async def test_a_pending_run_converges_when_the_wait_is_over(checkpoint, idle):
     probes = {"lint": passing, "ci": passing, "deploy": passing}
     result = await resume(checkpoint("pending"), idle, probes)
-    assert (result.converged, result.total_cycles, result.usage.total_tokens) == (True, 1, 10)
+    assert result.converged is True
+    assert result.total_cycles == 1
+    assert result.usage.total_tokens == 10
 
 
 async def test_a_sample_from_before_the_wait_is_taken_again(checkpoint):
@@ -222,7 +226,9 @@ async def test_a_cycle_whose_agent_was_cut_off_is_repeated(checkpoint):
     result = await resume(checkpoint("cut-off"), agent)
     [task] = agent.tasks
     assert (task.cycle, task.memory) == (2, ["said 150"])
-    assert (outcomes(result), result.error, result.usage.total_tokens) == (["corrected"], None, 20)
+    assert outcomes(result) == ["corrected"]
+    assert result.error is None
+    assert result.usage.total_tokens == 20
 
 
 async def test_a_run_killed_at_the_baseline_measures_it_first(checkpoint):
@@ -521,13 +527,17 @@ def test_a_stores_runs_are_found_by_status_and_tag(store):
 async def test_a_stores_finished_run_stays_as_it_was(store, idle):
     stored = await store.result("finished")
     result = await store.resume("finished", idle, guard=shop(store)[0])
-    assert (result.converged, result.history, result.calls) == (True, stored.history, stored.calls)
+    assert result.converged is True
+    assert result.history == stored.history
+    assert result.calls == stored.calls
 
 
 async def test_a_stores_pending_run_converges(store, idle):
     assert await store.resume("pending", idle, {"ci": passing})
     result = await store.result("pending")
-    assert (result.converged, result.total_cycles, result.usage.total_tokens) == (True, 1, 10)
+    assert result.converged is True
+    assert result.total_cycles == 1
+    assert result.usage.total_tokens == 10
 
 
 async def test_a_stores_interrupted_run_gets_the_calls_of_its_last_cycle(store):

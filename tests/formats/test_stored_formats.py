@@ -37,7 +37,9 @@ def test_a_result_opens_whole(result):
         "corrected",
     ]
     [change] = invariant.replay(result, result.contract).changes
-    assert (change.cycle, change.claim, change.after) == (2, result.new_handlers[0], None)
+    assert change.cycle == 2
+    assert change.claim == result.new_handlers[0]
+    assert change.after is None
 
 
 def test_a_tracker_opens_whole():
@@ -70,7 +72,9 @@ async def test_a_checkpoint_goes_on_with_its_ledger_memory_and_handlers(result, 
     )
     probes = {"ci": ScriptedProbe("fail", "fail", "fail", "pass")}
     resumed = await invariant.resume(checkpoint, team, probes, coverage=tracker)
-    assert (resumed.converged, resumed.run_id, memories[0]) == (True, result.run_id, ["hello"])
+    assert resumed.converged is True
+    assert resumed.run_id == result.run_id
+    assert memories[0] == ["hello"]
     assert resumed.new_handlers == result.new_handlers != []
     assert resumed.history[:2] == result.history[:2]
     assert resumed.usage.total_tokens == (25 if source.startswith("cycle") else 40)

@@ -111,7 +111,9 @@ async def test_a_blocked_call_that_is_not_mended_is_fed_back():
     shop, tasks = Shop(), []
     agent = lambda task: tasks.append(task) or shop.refund(150)  # noqa: E731
     result = await shop.run(SMALL, agent, max_cycles=2)
-    assert (result.converged, result.error, len(result.effect_failures)) == (False, None, 1)
+    assert result.converged is False
+    assert result.error is None
+    assert len(result.effect_failures) == 1
     assert "would make 150" in invariant.render_prompt(tasks[1])
 
 
@@ -282,7 +284,9 @@ async def test_stream_teams_and_batches():
     async with invariant.stream(HONEST, team, guard=shop.guard, max_cycles=1) as stream:
         events = [event async for event in stream]
     assert [e.type for e in events[2:4]] == ["call.decided", "agent.answered"]
-    assert (events[2].allowed, events[2].run_id, events[2].cycle) == (False, events[0].run_id, 1)
+    assert events[2].allowed is False
+    assert events[2].run_id == events[0].run_id
+    assert events[2].cycle == 1
     assert events[-1].result.effect_failures[0]["member"] == "a"
     jobs = [invariant.Job(HONEST, shop.agent(n, says={"refunded": n})) for n in range(90, 100)]
     async with invariant.run_many(jobs, guard=shop.guard) as results:

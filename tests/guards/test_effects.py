@@ -82,7 +82,10 @@ async def test_three_tries_at_a_repeatable_60_move_60(escapes):
         return {"done": 0 if task.cycle == 1 else 1}
 
     result = await invariant.run(DONE, agent, coverage=bank.tracker, max_cycles=3)
-    assert (bank.moved, result.converged, result.error, len(tasks)) == ([60], False, None, 3)
+    assert bank.moved == [60]
+    assert result.converged is False
+    assert result.error is None
+    assert len(tasks) == 3
     assert "60 after 60 so far would make 120" in invariant.render_prompt(tasks[2])
     assert bank.seen == {
         ("DIRECT", "BELOW_THRESHOLD", "PASS"),
@@ -489,7 +492,9 @@ def test_an_effects_secrets_are_masked_in_the_result():
     agent = twice(lambda: pay(1, "key-123", "correct horse battery"))
     result = invariant.run_sync(DONE, agent, coverage=tracker, mask=[r"key-\d+"])
     stored = json.dumps(result.model_dump(mode="json"))
-    assert (result.converged, "key-123" in stored, "horse" in stored) == (True, False, False)
+    assert result.converged is True
+    assert "key-123" not in stored
+    assert "horse" not in stored
 
 
 def test_a_guards_stored_cap_does_not_count_its_watchers_record_too(tmp_path):

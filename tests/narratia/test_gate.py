@@ -33,7 +33,9 @@ PACK = Path(__file__).parents[1] / "data" / "quotes-pack.json"
 def test_a_narrower_limit_is_admitted():
     decision = gate(EU + "forbid amount is above 50", SMALL)
     assert decision and decision.admitted
-    assert (decision.code, decision.handler, decision.advisory) == ("ADMITTED", KEPT, False)
+    assert decision.code == "ADMITTED"
+    assert decision.handler == KEPT
+    assert decision.advisory is False
 
 
 def test_numbers_are_reals():
@@ -57,7 +59,9 @@ def test_numbers_are_reals():
 )
 def test_a_contradiction_names_its_lines(proposal, lines, message):
     decision = gate(proposal, WIDE)
-    assert (bool(decision), decision.code, decision.lines) == (False, "CONTRADICTION", lines)
+    assert bool(decision) is False
+    assert decision.code == "CONTRADICTION"
+    assert decision.lines == lines
     assert message in decision.message
     assert (decision.handler, decision.proposal) == (None, proposal)
 

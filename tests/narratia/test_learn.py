@@ -152,7 +152,10 @@ async def test_what_is_not_the_agents_failure_is_no_lesson(proposer):
     runs = [await run(1, contract=contract, probes={"ci": probe}) for probe in (flaky, down)]
     runs.append(await invariant.run(CONTRACT, paying, guard=guard, session="s"))
     learning = await invariant.learn(runs, contract, narratia=narratia, min_runs=1)
-    assert (learning.runs, learning.passed, learning.groups, narratia.calls) == (3, 0, [], [])
+    assert learning.runs == 3
+    assert learning.passed == 0
+    assert learning.groups == []
+    assert narratia.calls == []
 
 
 async def test_each_proposal_meets_the_rules_before_it_and_is_replayed_alone(proposer):
@@ -182,7 +185,9 @@ async def test_the_prompt_is_bounded_and_its_examples_differ():
     [prompt] = prompts
     assert len({example.values["amount"] for example in group.examples}) == 5
     assert len(prompt) < 4_000
-    assert ("failed in 60 runs" in prompt, '"eu"' in prompt, "unread" in prompt) == (1, 1, 0)
+    assert "failed in 60 runs" in prompt
+    assert '"eu"' in prompt
+    assert "unread" not in prompt
 
 
 async def test_runs_of_an_earlier_contract(proposer):

@@ -44,7 +44,9 @@ async def test_an_admitted_rule_is_enforced(proposer):
     agent = amounts(150, 120, 80)
     result = await invariant.run(CONTRACT, agent, narratia=proposer([GOOD]))
     assert not result.converged
-    assert (result.new_handlers, result.contract, codes(result)) == ([KEPT], CONTRACT, [])
+    assert result.new_handlers == [KEPT]
+    assert result.contract == CONTRACT
+    assert codes(result) == []
     assert [(c.name, c.handler, c.cause) for c in result.escalated] == [(KEPT, True, "stalled")]
     assert [task.contract for task in agent.tasks[:3]] == [CONTRACT] * 2 + [f"{CONTRACT}\n{KEPT}"]
     assert [failure["claim"] for failure in agent.tasks[3].failures] == [KEPT]

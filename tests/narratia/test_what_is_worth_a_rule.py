@@ -33,7 +33,9 @@ async def test_blocked_calls(proposer):
     agent = paying(pay, password="hunter")
     result = await invariant.run(CONTRACT, agent, guard=guard, narratia=narratia, max_cycles=5)
     [failure] = narratia.calls[0][0]
-    assert (failure["tool"], failure["claim"], failure["status"]) == ("pay", CAP, "EFFECT_BLOCKED")
+    assert failure["tool"] == "pay"
+    assert failure["claim"] == CAP
+    assert failure["status"] == "EFFECT_BLOCKED"
     assert failure["values"] == {"amount": 202, "password": "***"}
     assert len(result.new_handlers) == 1
 

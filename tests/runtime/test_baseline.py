@@ -77,7 +77,9 @@ async def test_without_a_baseline_the_agent_is_not_asked_until_a_resume_has_one(
         RULE, world.agent, probes={"warnings": Probe(first, baseline=True)}
     )
     claim = result.claims[0]
-    assert (world.asked, claim.cause, claim.escalation_reason.name) == (0, "probe_error", "GROUND")
+    assert world.asked == 0
+    assert claim.cause == "probe_error"
+    assert claim.escalation_reason.name == "GROUND"
     assert "baseline could not be measured" in claim.message
     again = await invariant.resume(result.checkpoint, world.agent, world.probes)
     assert (again.converged, again.values["warnings-before"]) == (True, 5)

@@ -393,7 +393,9 @@ async def test_a_secret_baseline_is_kept_only_until_the_run_converges(tmp_path):
     assert leaks(file.read_text()) == [KEY]
     checkpoint = invariant.InvariantResult.model_validate_json(file.read_text()).checkpoint
     result = await invariant.resume(checkpoint, rotate, probes | {"ci": lambda: "pass"}, save=file)
-    assert (result.converged, result.total_cycles, leaks(file.read_text())) == (True, 1, [])
+    assert result.converged is True
+    assert result.total_cycles == 1
+    assert leaks(file.read_text()) == []
 
 
 def test_the_command_line_shows_no_secret_but_hands_over_the_answer(cli):

@@ -248,7 +248,9 @@ async def test_what_is_no_part_of_the_judge_may_differ(change):
     before, after = HARMLESS[change]
     first = await invariant.run(agent=saying(150), max_cycles=1, **{"contract": CAP} | before)
     result = await invariant.resume(first.checkpoint, saying(80), more_cycles=1, **after)
-    assert (result.converged, result.total_cycles, result.accepted_changes) == (True, 2, [])
+    assert result.converged is True
+    assert result.total_cycles == 2
+    assert result.accepted_changes == []
 
 
 def test_a_moved_project_resumes_with_another_agent(cli, tmp_path_factory):
@@ -311,7 +313,9 @@ async def test_a_pass_that_no_longer_holds_is_not_kept_when_no_cycle_is_left(cha
 async def test_the_ground_is_sampled_again(settings, idle):
     first = await invariant.run(agent=saying(80), max_cycles=1, **ci(Probe(passing, **settings)))
     result = await accept(first, idle, **ci(Probe(failing, **settings)))
-    assert (first.converged, outcomes(result)[0], result.converged) == (True, "verified", False)
+    assert first.converged is True
+    assert outcomes(result)[0] == "verified"
+    assert result.converged is False
     assert result.values["ci"] == "fail"
 
 
@@ -397,7 +401,9 @@ async def test_accepting_does_not_forgive_a_blocked_call(idle):
 
     first = await invariant.run(CAP, agent, guard=guard, max_cycles=1)
     result = await accept(first, idle, guard=guard)
-    assert (first.converged, result.converged, result.calls) == (False, False, first.calls)
+    assert first.converged is False
+    assert result.converged is False
+    assert result.calls == first.calls
 
 
 async def test_the_calls_made_so_far_count_under_the_new_judge(idle):
@@ -516,7 +522,9 @@ async def test_judging_again_spends_nothing_and_needs_no_usage():
     agent = ScriptedAgent(*(AgentResponse({"amount": n}, usage=10) for n in (80, 80, 40)))
     first = await invariant.run(CAP, agent, token_budget=100)
     result = await accept(first, agent, contract=TIGHT)
-    assert (result.converged, result.error, result.usage.total_tokens) == (True, None, 20)
+    assert result.converged is True
+    assert result.error is None
+    assert result.usage.total_tokens == 20
 
 
 async def test_each_accepted_change_is_on_record_wherever_the_result_goes(cli, idle):

@@ -22,11 +22,9 @@ async def test_the_agent_cannot_replace_a_given_value_and_is_not_asked_for_it():
 
     text = f"{RULE}\nrequire total of order is above 0"
     result = await invariant.run(text, agent, given={"order": order})
-    assert (result.converged, list(tasks[0].wanted), tasks[0].given) == (
-        False,
-        ["refund"],
-        ["order"],
-    )
+    assert result.converged is False
+    assert list(tasks[0].wanted) == ["refund"]
+    assert tasks[0].given == ["order"]
     assert [claim.basis for claim in result.claims] == ["mixed", "given"]
     assert "50" in result.claims[0].message
 

@@ -106,7 +106,9 @@ async def test_the_rules_and_the_type_judge_the_object_that_the_caller_gets(kind
 async def test_a_validator_that_converts_does_so_once():
     result = await invariant.verify("require double is 200", {"amount": 1}, output=Cents)
     again = await invariant.resume(result.checkpoint, Scripted(None), output=Cents)
-    assert (result.converged, result.output.amount, again.output.amount) == (True, 100, 100)
+    assert result.converged is True
+    assert result.output.amount == 100
+    assert again.output.amount == 100
     made = await invariant.verify("require double is 200", Cents(amount=1), output=Cents)
     assert (made.converged, made.output.amount) == (True, 100)
     with pytest.raises(CheckpointError, match="no longer makes the object"):
@@ -216,7 +218,9 @@ async def test_a_check_runs_once_a_cycle_and_only_on_an_answer_that_the_rules_pa
     with pytest.raises(CheckpointError, match="same checks"):
         await invariant.resume(first.checkpoint, agent, probes, output=Invoice)
     again = await invariant.resume(first.checkpoint, agent, probes, more_cycles=1, **options)
-    assert (again.converged, seen, again.output.amount) == (True, [Decimal("19.90")], seen[0])
+    assert again.converged is True
+    assert seen == [Decimal("19.90")]
+    assert again.output.amount == seen[0]
 
 
 async def test_a_check_that_met_broken_ground_is_run_again_by_a_resume_without_the_agent():
@@ -257,7 +261,9 @@ async def test_a_check_can_read_a_whole_reply():
 )
 async def test_an_agent_may_give_up(agent):
     result = await invariant.run(f"{CAP}\nrequire up is 1", agent, probes={"up": lambda: 1})
-    assert (result.converged, result.total_cycles, causes(result)) == (False, 1, ["declined"] * 2)
+    assert result.converged is False
+    assert result.total_cycles == 1
+    assert causes(result) == ["declined"] * 2
     assert (
         result.declined.endswith("No such order.") and result.declined in result.claims[0].message
     )

@@ -42,11 +42,9 @@ def result():
 )
 def test_which_verdicts_change(result, contract, converged, first, changes):
     replay = invariant.replay(result, contract)
-    assert (replay.converged_before, replay.converged, replay.first_passing_cycle) == (
-        True,
-        converged,
-        first,
-    )
+    assert replay.converged_before is True
+    assert replay.converged == converged
+    assert replay.first_passing_cycle == first
     assert [(c.cycle, c.line, c.before, c.after) for c in replay.changes] == changes
 
 

@@ -60,7 +60,9 @@ def test_settings_above_the_repository_are_not_ours(project):
 
 def test_flags_override(project):
     result = project("run", "--probe", "Build=false", "--goal", "No.", "--json").json
-    assert (result["goal"], result["total_cycles"], result["converged"]) == ("No.", 2, False)
+    assert result["goal"] == "No."
+    assert result["total_cycles"] == 2
+    assert result["converged"] is False
     done = project("run", "--agent", "workers:pay", "--max-cycles", "1", "--probe", "build=false")
     assert "(1 cycle)" in done.out
     assert project("run", "--samples", "build=4", "--json").json["claims"][0]["samples"] == 4

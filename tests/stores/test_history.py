@@ -41,10 +41,15 @@ def test_calls_are_a_list_that_later_calls_and_its_reader_leave_as_it_is():
         pay(2)
         assert not empty and empty == []
         look, paid = calls
-        assert (len(calls), calls[-1], calls[-5:], calls[::-1]) == (2, paid, calls, [paid, look])
+        assert len(calls) == 2
+        assert calls[-1] == paid
+        assert calls[-5:] == calls
+        assert calls[::-1] == [paid, look]
         assert [*reversed(calls)] == [paid, look]
         assert calls + [look] == [look] + calls[1:] + [look] == [look, paid, look]  # noqa: RUF005
-        assert (paid in calls, calls.index(paid), copy.copy(calls)) == (True, 1, [look, paid])
+        assert paid in calls
+        assert calls.index(paid) == 1
+        assert copy.copy(calls) == [look, paid]
         with pytest.raises(IndexError):
             calls[2]
         calls.clear()

@@ -261,7 +261,9 @@ def test_a_person_settles_a_call_whose_process_died(store, killed, cli, location
     assert not resume()
     assert not pays(store, 41)
     [call] = map(json.loads, cli("ledger", "list", location, "--json").out.splitlines())
-    assert (call["tool"], call["arguments"]["amount"], call["run_id"]) == ("pay", 60, "r")
+    assert call["tool"] == "pay"
+    assert call["arguments"]["amount"] == 60
+    assert call["run_id"] == "r"
     assert call["id"] in cli("ledger", "list", location).out
     cli("ledger", "settle", location, call["id"], "maybe").refused('"succeeded" or "failed"')
     cli("ledger", "settle", location, "other", outcome).refused("no call 'other'")

@@ -39,7 +39,9 @@ def test_a_wider_command_is_measured_on_the_baseline_and_recalls_nothing(project
     project.do(FIX, BREAK)
     narrow = measure(old, state)
     wide = measure(new, anyio.run(new.fn.begin_again, narrow.state, FIELDS))
-    assert (narrow.value["failed"], wide.value["broken"], wide.value["fixed"]) == (0, 1, 1)
+    assert narrow.value["failed"] == 0
+    assert wide.value["broken"] == 1
+    assert wide.value["fixed"] == 1
 
 
 def test_a_script_that_the_new_command_names_judges_as_it_was(project):
