@@ -5,7 +5,7 @@ and guarded calls. What claims judge, such as the answer, stays as it is.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -25,6 +25,7 @@ from .._models.result import InvariantResult
 from .._models.values import normalize_key
 from .._support.growing import GrowingMap, shared_start
 from .._support.masking import DEFAULT_MASK, DefaultMask, RememberingMask, are_texts, default_mask
+from .masking import MaskedHistory
 
 T = TypeVar("T")
 
@@ -223,7 +224,7 @@ class _Masker:
             fields["resume_state"] = self._state(record.resume_state, is_done=record.converged)
         if isinstance(record, CycleReport) and record.snapshot.held is not None:
             contract, state, earlier, _ = record.snapshot.held
-            history = _MaskedHistory(earlier, self)
+            history = MaskedHistory(earlier, partial(self.part, name=""))
             masked_state = self._state(state, is_done=False)
             fields["snapshot"] = Live(CheckpointParts(contract, masked_state, history))
         return record.model_copy(update=fields)
@@ -237,12 +238,3 @@ class _Masker:
             return json.dumps(shown, separators=(",", ":"))
 
         return LazyText(masked_state)
-
-
-@dataclass(frozen=True)
-class _MaskedHistory:
-    reports: Iterable[CycleReport]
-    masker: _Masker
-
-    def __iter__(self) -> Iterator[CycleReport]:
-        return (self.masker.part(report, "") for report in self.reports)

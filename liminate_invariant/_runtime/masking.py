@@ -99,19 +99,20 @@ def _model(record: BaseModel, mask: Mask) -> BaseModel:
     fields = {name: _masked(value, mask, name) for name, value in record}
     if isinstance(record, CycleReport) and record.snapshot.held is not None:
         contract, state, earlier, _ = record.snapshot.held
-        # These are masked only if a checkpoint is wanted.
-        masked = CheckpointParts(contract, _masked(state, mask, ""), _MaskedHistory(earlier, mask))
-        fields["snapshot"] = Live(masked)
+        history = MaskedHistory(earlier, partial(masked_record, mask=mask))
+        fields["snapshot"] = Live(CheckpointParts(contract, _masked(state, mask, ""), history))
     return record.model_copy(update=fields)
 
 
 @dataclass(frozen=True)
-class _MaskedHistory:
+class MaskedHistory:
+    """Earlier cycles, which are masked only when a checkpoint reads them."""
+
     reports: Iterable[CycleReport]
-    mask: Mask
+    conceal: Callable[[CycleReport], CycleReport]
 
     def __iter__(self) -> Iterator[CycleReport]:
-        return (masked_record(report, self.mask) for report in self.reports)
+        return map(self.conceal, self.reports)
 
 
 def _state(text: str, mask: Mask) -> str:
