@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from .._models.effects import Call
-from .._support.text import loose_form
+from .._support.text import loose_form, words_of_name
 
 _MAKES = "add create insert make new place post publish put save set submit upload write"
 _ARRANGES = "book buy enroll hold invite order purchase register reserve schedule start subscribe"
@@ -38,7 +38,6 @@ _UNDOES = {
 _UNDOES_ANY = ("undo", "revert", "rollback")
 _TAKES_BACK = ("cancel", "delete", "remove", "revoke", "void", "reverse", "refund")
 _ARRANGEMENTS = frozenset(("booking", "reservation", "appointment", "order", "subscription"))
-_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ID_WORDS = frozenset(("id", "ids", "ref", "reference", "number", "name", "path", "key"))
 _CALL_WORDS = frozenset(("request", "trace", "correlation", "idempotency", "call"))
 """An argument such as `request_id` names the call itself, and not what the call acts on."""
@@ -78,12 +77,12 @@ def _naming_arguments(undoer: Call, tool: str, parameters: set[str]) -> list[Any
     An id counts if it names the subject of either tool, as `booking_id` does, or if both tools take
     it. Any other id, such as that of whoever cancels, would match no call and so hide the undoing.
     """
-    subject = _words_of_name(undoer.tool) + _words_of_name(tool)
+    subject = words_of_name(undoer.tool) + words_of_name(tool)
     subject_ids, shared_ids, other_ids = [], [], []
     for name, value in undoer.arguments.items():
         if not _is_an_id(name):
             continue
-        owner = _words_of_name(name)[:-1]
+        owner = words_of_name(name)[:-1]
         if not owner or _share_a_stem(owner, subject):
             subject_ids.append(value)
         elif not _CALL_WORDS.isdisjoint(owner):
@@ -115,7 +114,7 @@ def _targets(naming: list[Any], standing: set[str], by_value: Mapping[str, set[s
 @lru_cache(1024)
 def reverses(later: str, earlier: str) -> bool:
     """Whether the names of two tools say that one takes back the other's work."""
-    undoing, doing = _words_of_name(later), _words_of_name(earlier)
+    undoing, doing = words_of_name(later), words_of_name(earlier)
     # Both names may begin with that of their server or their subject, as in `shop_cancel`.
     while undoing and doing and undoing[0] == doing[0]:
         undoing, doing = undoing[1:], doing[1:]
@@ -139,12 +138,8 @@ def _share_a_stem(some: list[str], others: list[str]) -> bool:
     return False
 
 
-def _words_of_name(name: str) -> list[str]:
-    return [word.lower() for word in _NAME_WORD.findall(name)]
-
-
 def _is_an_id(name: str) -> bool:
-    return not _ID_WORDS.isdisjoint(_words_of_name(name)[-1:])
+    return not _ID_WORDS.isdisjoint(words_of_name(name)[-1:])
 
 
 def _values(data: Any) -> Iterator[str]:

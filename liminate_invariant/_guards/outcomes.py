@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from .._support.patterns import lazy_pattern
+from .._support.text import words_of_name
 
 _PAUSES = {
     "langgraph": ("GraphInterrupt",),
@@ -190,7 +191,7 @@ def _names_for_done(tool: str) -> frozenset[str]:
     They are in lower case, with nothing between their words.
     """
     # It is imported here, so that a guard which checks no reply starts without that package.
-    from .prose.inflections import past_forms, words_of_name
+    from .prose.inflections import past_forms
 
     words = words_of_name(tool)
     verbs = words

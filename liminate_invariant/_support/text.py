@@ -23,6 +23,7 @@ _BLANK = re.compile(
 _TYPED = str.maketrans("‘’ʼ“”‐‒–—−", "'''\"\"-----")
 _OTHER_SPACE = re.compile("[\u00a0\u1680\u2000-\u200a\u202f\u205f\u3000]")
 _SEPARATORS = re.compile(r"[ _-]+")
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _BETWEEN_DIGITS = re.compile(r"[ _-](?<=\d.)[ _-]*+(?=\d)")
 _MINUS = re.compile(r"-(?<![^\W_]-)(?=\.?\d)")
 _LOOSE_NUMERAL = re.compile(r"[+\x02]?(?:[0-9]{0,200}\.)?[0-9]{1,200}(?:e\+?[0-9]{1,2})?")
@@ -248,3 +249,8 @@ def one_line(text: str, limit: int = 160) -> str:
     if len(line) <= limit:
         return line
     return line[: limit - 3] + "..."
+
+
+def words_of_name(name: str) -> list[str]:
+    """The words of a name such as `cancel_order` or `cancelOrder`, in lower case."""
+    return [word.lower() for word in _NAME_WORD.findall(name)]

@@ -9,7 +9,8 @@ from itertools import islice
 from typing import Any
 
 from ..._models.effects import Call
-from .inflections import is_past, stem, word_set, words_of_name
+from ..._support.text import words_of_name
+from .inflections import is_past, stem, word_set
 from .tokens import number_of
 
 _WORD = re.compile(r"[^\W_]+(?:[-_][^\W_]+)*")

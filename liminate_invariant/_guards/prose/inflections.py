@@ -70,7 +70,6 @@ _RESPELLINGS = tuple(
     )
 )
 _LONGEST_WORD = 30
-_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 @lru_cache(8192)
@@ -114,8 +113,3 @@ def past_forms(verb: str) -> tuple[str, ...]:
         verb + verb[-1] + "ed",
         verb[:-1] + "ied",
     )
-
-
-def words_of_name(name: str) -> list[str]:
-    """The words of a name such as `cancel_order` or `cancelOrder`, in lower case."""
-    return [word.lower() for word in _NAME_WORD.findall(name)]
