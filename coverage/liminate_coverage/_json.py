@@ -113,7 +113,10 @@ def _syntax_problem(error: json.JSONDecodeError) -> str:
         hint = f"Found {show(rest[:20])}."
     else:
         hint = "It ends too early."
-    where = f"line {error.lineno} column {error.colno}"
+    where = f"column {error.colno}"
+    # A document of one line may be a line of a larger file, where "line 1" would mislead.
+    if "\n" in error.doc:
+        where = f"line {error.lineno} {where}"
     return f"The input is not JSON at {where} ({error.msg.removesuffix(' at')}). {hint}"
 
 

@@ -80,7 +80,7 @@ def _object(line: TextLine) -> dict[str, Any]:
     try:
         fields = read_json(line.text.encode())
     except CoverageError as error:
-        message = error.message.replace("The input", "The line").replace("line 1 column", "column")
+        message = error.message
         whole = line.text.startswith("{") and line.text.endswith("}")
         if not whole:
             message += f" {_FORM}"

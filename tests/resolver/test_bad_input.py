@@ -194,6 +194,7 @@ def test_encodings(bom, encoding):
         (b"", "", "empty"),
         (codecs.BOM_UTF8 + b" \n", "", "empty"),
         (b'{\n"a": }', "", "line 2 column 6"),
+        (b'{"a": }', "", "not JSON at column 7"),
         (b'{"a": 1,}', "", "no comma after the last item"),
         (b"{'a': 1}", "", "straight double quotes"),
         (b"// note\n{}", "", "no comments"),
