@@ -45,7 +45,7 @@ class RuleSum(NamedTuple):
             where = f"{place}, message {finding.index}{_ENDINGS.get(finding.outcome, '')}"
             lines.append(f"{where}: {inert_line(finding.message)}")
         if len(self.found) > most:
-            lines.append(f"and {len(self.found) - most:,} more")
+            lines.append(_more(len(self.found) - most))
         return lines
 
     def as_note(self, most: int) -> Note:
@@ -98,7 +98,7 @@ class AuditSum:
         for place, finding in self.replies[:most]:
             lines.append(f"{place}, message {finding.index}: {inert_line(finding.message)}")
         if len(self.replies) > most:
-            lines.append(f"and {len(self.replies) - most:,} more")
+            lines.append(_more(len(self.replies) - most))
         return lines
 
     @property
@@ -148,6 +148,10 @@ class AuditSum:
             "replies": [place._asdict() | found.model_dump() for place, found in self.replies],
             "unread": [place._asdict() | {"message": why} for place, why in self.unread],
         }
+
+
+def _more(left_out: int) -> str:
+    return f"and {left_out:,} more; --json lists them all."
 
 
 def by_rule(found: list[tuple[Place, AuditFinding]]) -> list[RuleSum]:

@@ -116,7 +116,11 @@ class _TerminalWriter:
             say(self._console, line, style)
 
     def _matrix(self, matrix: Matrix, modes: Sequence[str]) -> None:
-        self._begin(inert_line(f"{matrix.name} on {matrix.effect}: {matrix.state.word}"))
+        title = matrix.name
+        # The name of a guard's rule already begins with its tool.
+        if not title.startswith(f"{matrix.effect}: "):
+            title += f" on {matrix.effect}"
+        self._begin(inert_line(f"{title}: {matrix.state.word}"))
         rows = [[Styled(condition), *map(_matrix_cell, cells)] for condition, cells in matrix.rows]
         if rows:
             show_table(self._console, ("Condition", *modes), rows)
