@@ -148,3 +148,12 @@ def test_bad_arguments_are_refused(audit, cli):
     audit(lines(GOOD), "nowhere").refused("cannot read nowhere")
     cli("audit", "rules.py:facts", "log").refused("is dict, not a Guard")
     assert cli("audit", "rules.py:guard", "-", input=lines(GOOD).encode()).status == 0
+
+
+def test_the_terminal_says_how_to_see_all_violations_and_names_a_tool_once(audit):
+    content = lines(*[BAD] * 9)
+    words = audit(content, "--coverage").words
+    assert "and 6 more; --json lists them all." in words
+    assert len(audit(content, "--json").json["violations"]) == 9
+    assert "pay: amount" in words
+    assert " on pay: " not in words
