@@ -11,7 +11,7 @@ from .._support.text import uncoloured
 from .._worktree.paths import CODE
 from .command import Command
 from .project import Package, Project, Tool
-from .reports.junit_xml import Case
+from .reports.junit_xml import Case, ParsedReport
 from .reports.running import Results
 from .results import Run, Test
 
@@ -40,7 +40,7 @@ class Runner:
     """The base class handles any command that writes JUnit XML. Each known tool has a subclass."""
 
     name = ""
-    """The name by which `Tally.runner` and `Run.runner` refer to this runner."""
+    """The name by which `Run.runner` refers to this runner."""
     suffixes: tuple[str, ...] = (
         *(".py", ".js", ".jsx", ".cjs", ".mjs", ".ts", ".tsx", ".cts", ".mts", ".go", ".rs"),
         *(".java", ".kt", ".scala", ".cs", ".rb", ".php", ".swift", ".dart", ".ex", ".lua"),
@@ -144,6 +144,10 @@ class Runner:
         raise NotMeasured("This test runner does not tell which lines were run.")
 
     # Its reports
+
+    def wrote(self, listing: ParsedReport) -> bool:
+        """Whether the report shows that it comes from this runner."""
+        return listing.title == f"{self.name} tests"
 
     def read(self, results: Results, command: Command) -> Run:
         report = results.report

@@ -10,7 +10,7 @@ from .._support.calls import call
 from .._worktree.space import temporary_folder, writing_in
 from .base import NotMeasured
 from .command import Command
-from .known import RUNNERS, runner_of
+from .known import RUNNERS, recognise_runner, runner_of
 from .reports.running import run_tests
 from .results import Run
 
@@ -41,7 +41,8 @@ async def _run(command: Command) -> Run:
         )
     if results.finished.returncode < 0 or results.report.interrupted:
         raise ProbeError(f"The test run did not finish. {ending(results.finished)}")
-    run: Run = await call(runner_of(results.report.runner, command.argv).read, results, command)
+    runner = recognise_runner(results.report, command.argv)
+    run: Run = await call(runner.read, results, command)
     return run
 
 

@@ -15,6 +15,7 @@ from .command import Command
 from .go_lines import coverage_flags, unrun_in, with_coverage
 from .modules import literal, module_of, modules_in, text_of
 from .project import Package, Project, Tool
+from .reports.junit_xml import ParsedReport
 from .reports.running import Results
 from .results import Run, Test
 
@@ -45,6 +46,9 @@ class Go(Runner):
             env = {"GOWORK": "off"} if _is_left_out_of_workspace(project.folder) else {}
             return [Tool("go", ["sh", "-c", _IN_MODULE, "{report}", _EVERY_PACKAGE], env)]
         return []
+
+    def wrote(self, listing: ParsedReport) -> bool:
+        return listing.go
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return bool(re.search(r"\bgo test\b|\bgotestsum\b", " ".join(argv)))

@@ -11,7 +11,7 @@ from .base import MAX_SELECTED, Runner
 from .command import Command
 from .modules import module_of, modules_in
 from .project import Package, Project, Tool
-from .reports.junit_xml import Case
+from .reports.junit_xml import Case, ParsedReport
 from .reports.maven_text import BUILD
 from .reports.running import Results
 from .results import Run, Test
@@ -39,6 +39,10 @@ class Maven(Runner):
         # No goal beyond `test` is named, so no plugin is needed that an offline machine may lack.
         program = "./mvnw" if project.has("mvnw") else "mvn"
         return [Tool("maven", [program, "--batch-mode", "--fail-at-end", "test"], report=_REPORTS)]
+
+    def wrote(self, listing: ParsedReport) -> bool:
+        schema = listing.suites[0].attributes.get("xsi:noNamespaceSchemaLocation", "")
+        return "surefire" in schema or super().wrote(listing)
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return bool(re.search(r"(?:^|[\s/\\])mvn[wd]?(?:\.cmd)?(?:\s|$)", " ".join(argv)))

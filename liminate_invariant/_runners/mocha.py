@@ -7,6 +7,7 @@ from dataclasses import replace
 from .command import Command, starts
 from .javascript import JavaScriptRunner, any_of, escaped
 from .project import Project
+from .reports.junit_xml import ParsedReport
 from .results import Run, Test
 
 
@@ -20,6 +21,9 @@ class Mocha(JavaScriptRunner):
 
     def is_set_up_in(self, project: Project) -> bool:
         return super().is_set_up_in(project) or bool(project.has(".mocharc*"))
+
+    def wrote(self, listing: ParsedReport) -> bool:
+        return listing.title == "Mocha Tests"
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         # The reporter gives Mocha away where a shell hides its name.

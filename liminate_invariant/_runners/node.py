@@ -11,7 +11,7 @@ from .base import add_output
 from .command import Command
 from .javascript import JavaScriptRunner, any_of, escaped, paths_of, without_paths
 from .project import Project
-from .reports.junit_xml import Case
+from .reports.junit_xml import Case, ParsedReport
 from .reports.running import Results
 from .results import Run, Test
 
@@ -33,6 +33,9 @@ class Node(JavaScriptRunner):
 
     def is_set_up_in(self, project: Project) -> bool:
         return self._a_test_has(r"""['"]node:test['"]""", project)
+
+    def wrote(self, listing: ParsedReport) -> bool:
+        return bool(listing.node_totals)
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return "--test" in argv

@@ -11,7 +11,9 @@ from .python import PythonRunner, configures_pytest
 from .python_support.commands import tests_in, tools
 from .python_support.request import selecting
 from .python_support.tox import read_tox
+from .reports.junit_xml import ParsedReport
 from .reports.running import Results
+from .reports.tally import is_titled_pytest
 from .results import Run, Test
 from .unittest import unittest_command
 
@@ -34,6 +36,9 @@ class Pytest(PythonRunner):
         if not _is_used(project):
             return []
         return tools(project, self.name, _reporting, ["pytest"])
+
+    def wrote(self, listing: ParsedReport) -> bool:
+        return is_titled_pytest(listing) or bool(listing.pytest_totals)
 
     def is_named_in(self, argv: Sequence[str]) -> bool:
         return starts(argv, "pytest", "py.test")

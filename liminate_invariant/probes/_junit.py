@@ -6,7 +6,7 @@ from pathlib import Path
 from .._models.probe import Probe, Reading
 from .._models.validation import Count, Flag, Seconds, StrPath, validated
 from .._runners.command import Command
-from .._runners.known import runner_of
+from .._runners.known import recognise_runner
 from .._runners.reports.running import Results, check_report, run_tests
 from .._runners.results import STOPPED
 from .._support.calls import call
@@ -65,7 +65,7 @@ def junit(
         results.check()
         folder = Path(cwd or "").resolve()
         command = Command(words, variables, None, folder, "", folder)
-        runner = runner_of(results.report.runner, words)
+        runner = recognise_runner(results.report, words)
         return _reading(results, stopped=await call(runner.stopped_early, results, command))
 
     settings = settings_of(junit, argv=words, report=report, env=variables, protect=protect)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
@@ -99,10 +100,16 @@ class ParsedReport:
     """Whether the root is `testsuites`."""
     node_totals: dict[str, int] = field(default_factory=dict)
     """Node's runner closes its report with these, as comments."""
+    pytest_totals: Counter[str] = field(default_factory=Counter)
+    """The counts in the summary line that pytest printed with this report."""
     go: bool = False
     """Whether it gives Go's version, as gotestsum does."""
     interrupted: bool = False
     """Whether a test has neither a name attribute nor an outcome, as where pytest was stopped."""
+
+    @property
+    def title(self) -> str:
+        return self.suites[0].attributes.get("name", "")
 
 
 def check_size(size: int) -> None:

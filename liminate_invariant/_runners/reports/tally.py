@@ -33,8 +33,8 @@ class Tally:
     declares_failures: bool = False
     """Whether a suite's own totals speak of a failure or an error."""
     interrupted: bool = False
-    runner: str = ""
-    """The name of a runner, where the report shows that."""
+    listings: Sequence[ParsedReport] = ()
+    """The reports that were added up, by which a `Runner` recognises its own run."""
     unloaded: dict[str, str] = field(default_factory=dict)
     """Test files that Jest could not load, each with the cause. No case or count covers them."""
 
@@ -54,16 +54,14 @@ class Tally:
 
 def report_of(listings: Sequence[ParsedReport], output: str = "") -> Tally:
     """Add up the reports of one run. `output` is what the runner printed, without colours."""
-    report = Tally()
+    report = Tally(listings=listings)
     # With several reports, there is no telling which one a summary line is about.
-    said: Counter[str] = Counter()
     if len(listings) == 1:
-        said = _pytest_summary(output)
+        listings[0].pytest_totals = _pytest_summary(output)
     for listing in listings:
         report.unloaded |= _take_unloaded(listing)
-        report.counts += _counts(listing, said)
+        report.counts += _counts(listing)
         report.interrupted |= listing.interrupted
-        report.runner = report.runner or _runner(listing, said)
         for suite in listing.suites:
             report.cases += suite.cases
             totals = (suite.attributes.get(key, "") for key in ("failures", "errors"))
@@ -71,34 +69,18 @@ def report_of(listings: Sequence[ParsedReport], output: str = "") -> Tally:
             if "fail" not in listing.node_totals:
                 report.declares_failures |= any(total.strip(" 0") for total in totals)
     _number_namesakes(report.cases)
-    if not report.unloaded and not any(map(_is_pytest, listings)):
+    if not report.unloaded and not any(map(is_titled_pytest, listings)):
         report.unloaded = _unloaded_in(output)
     return report
 
 
-def _runner(listing: ParsedReport, said: Counter[str]) -> str:
-    if _is_pytest(listing) or said:
-        return "pytest"
-    if listing.go:
-        return "go"
-    if listing.node_totals:
-        return "node"
-    if "surefire" in listing.suites[0].attributes.get("xsi:noNamespaceSchemaLocation", ""):
-        return "maven"
-    title = listing.suites[0].attributes.get("name", "")
-    if title == "Mocha Tests":
-        return "mocha"
-    known = ("jest tests", "vitest tests", "unittest tests", "cargo tests", "maven tests")
-    return title.removesuffix(" tests") if title in known else ""
-
-
-def _counts(listing: ParsedReport, said: Counter[str]) -> Counter[CaseOutcome]:
+def _counts(listing: ParsedReport) -> Counter[CaseOutcome]:
     counts: Counter[CaseOutcome] = Counter()
     for suite in listing.suites:
         if not suite.cases:
             continue
-        if _is_pytest(listing) or said["rerun"]:
-            counts += _pytest_counts(suite, said)
+        if is_titled_pytest(listing) or listing.pytest_totals["rerun"]:
+            counts += _pytest_counts(suite, listing.pytest_totals)
         elif listing.wrapped:
             counts += _jest_counts(suite)
         else:
@@ -128,7 +110,7 @@ def _number_namesakes(cases: list[Case]) -> None:
             case.id = f"{name} ({seen[name]})"
 
 
-def _is_pytest(listing: ParsedReport) -> bool:
+def is_titled_pytest(listing: ParsedReport) -> bool:
     names = (suite.attributes.get("name") for suite in listing.suites[:2])
     return any(name in ("pytest", "pytest tests") for name in names)
 

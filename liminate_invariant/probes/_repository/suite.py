@@ -18,7 +18,7 @@ from ..._models.validation import (
     validated,
 )
 from ..._runners.command import Command
-from ..._runners.known import runner_of
+from ..._runners.known import runner_named_in, runner_of
 from ..._runners.project import Project
 from ..._runners.reports.running import check_report
 from ..._runners.results import Run
@@ -346,7 +346,7 @@ class _Suite(StatefulProbe):
         env = self._as_run(root, listing.prefix).env
         installed = Dependencies(root, folder, self.argv, env, listing.dependencies)
         layout = survey_layout(listing, self.argv, installed.searched)
-        layout.runner = runner_of("", self.argv).name
+        layout.runner = runner_named_in(self.argv).name
         return layout, installed.names()
 
     def _survey_again(self, baseline: Baseline, old: SuiteState) -> Layout:
@@ -411,7 +411,7 @@ class _Suite(StatefulProbe):
 
     def _as_run(self, root: Path, prefix: str) -> Command:
         """With the project's own environment on the PATH, where its runner puts it."""
-        return runner_of("", self.argv).in_its_environment(self._command(root, prefix))
+        return runner_named_in(self.argv).in_its_environment(self._command(root, prefix))
 
     def _outside_scripts(self, baseline: Baseline) -> list[Path]:
         return outside_scripts(self._as_run(baseline.root, baseline.prefix), baseline.dependencies)
