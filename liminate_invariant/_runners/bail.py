@@ -32,7 +32,7 @@ def with_scripts(line: str, folder: Path, runner: str) -> str:
 
 
 def limit_in_flags(line: str) -> int | None:
-    """0 stands for no limit, and None for a line that does not say."""
+    """Read how many failures stop the runner: 0 for no limit, or None if the line does not say."""
     flags = _FLAG.findall(line)
     if not flags:
         return None
@@ -72,7 +72,10 @@ def _settings(
 
 
 def _limit(value: str) -> int:
-    """A value that is computed may be any, so it counts as the lowest."""
+    """Read a limit from a setting.
+
+    A computed value could be anything, so it counts as the lowest limit.
+    """
     if value.isdecimal():
         return int(value)
     if value in ("false", "null", "undefined"):

@@ -186,7 +186,7 @@ def _with_flags(command: Command, flags: str) -> Command:
 
 
 def _default_flags(command: Command) -> str:
-    """GOFLAGS, if it is set, takes the place of what `go env -w` stored."""
+    """Return Go's default flags: GOFLAGS if it is set, or else what `go env -w` stored."""
     return command.variable("GOFLAGS") or _stored_flags(command)
 
 

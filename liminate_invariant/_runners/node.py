@@ -98,7 +98,10 @@ def _reporter() -> str:
 
 
 def _with_files(cases: Sequence[Case], command: Command) -> list[Case]:
-    """An id has no file in it, unless a file that sorts earlier has a test with that id."""
+    """Give each case its file.
+
+    The file is part of a test's id only if a file that sorts earlier has a test with the same id.
+    """
     owners: dict[str, str] = {}
     found = []
     for case in sorted(cases, key=lambda case: case.file):

@@ -40,7 +40,10 @@ def recording(command: Command, folder: Path) -> Command:
 
 
 def unrun_lines(command: Command, folder: Path, runner: str, advice: str) -> dict[str, list[int]]:
-    """`runner` is the recorder's name for the processes in which the tests themselves run."""
+    """Return each measured file's lines that never ran.
+
+    `runner` is the recorder's name for the processes in which the tests themselves run.
+    """
     records = folder / "v8"
     if not records.is_dir():
         return {}
@@ -118,7 +121,7 @@ def _reached(offsets: list[int], ranges: _Ranges) -> set[int]:
 
 
 def _statements(path: str, content: bytes) -> list[Span]:
-    """The expression that is an arrow function's body counts too, as the `return` that it is."""
+    """Find a file's statements. An arrow function's expression counts as a `return` statement."""
     lines = content.split(b"\n")
 
     def place(row: int, column: int) -> Place:

@@ -239,7 +239,7 @@ def _listing(path: Path, folder: Path) -> ParsedReport:
 
 
 def _listings(paths: list[Path], folder: Path) -> Iterator[ParsedReport]:
-    """Build tools keep logs and other XML beside their reports."""
+    """Read the files that are test reports. Build tools keep logs and other XML beside them."""
     size = 0
     for path in paths:
         if path.suffix != ".xml" and not _REPORT_START.match(_start(path)):

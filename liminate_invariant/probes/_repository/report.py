@@ -28,7 +28,7 @@ _IDLE = "Only comments have changed, so the code does just what it did before."
 _FOR_A_PERSON = "Mend what you can. If the task needs such an edit, keep it: a person will decide."
 
 Remarks = dict[str, list[Remark]]
-"""By the field that they count in."""
+"""Remarks, keyed by the field of the probe's record that counts them."""
 
 
 @dataclass(frozen=True)
@@ -328,7 +328,7 @@ def _unproven(test: str, path: str) -> ProbeError:
 
 
 def _bounded(found: list[Finding]) -> list[Finding]:
-    """Each kind has its own limit, so that a thousand new tests do not hide one that broke."""
+    """Limit each kind of finding separately, so that many new tests do not hide one that broke."""
     kinds: dict[str, list[Finding]] = {}
     for finding in found:
         kinds.setdefault(finding.kind, []).append(finding)

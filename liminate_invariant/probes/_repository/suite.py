@@ -310,7 +310,7 @@ class _Suite(StatefulProbe):
         return await Measurement(self, state, await call(self.open, state), context).reading()
 
     def identity(self, state: Any) -> str:
-        """Equal at two moments only if the files, and what is installed, are the same at both."""
+        """Return a text that changes whenever the files or the installed packages do."""
         known = STATES.validate_python(state)
         return long_digest([identity_of(self.open(known)), changed_files(known.pinned)])
 
@@ -410,7 +410,7 @@ class _Suite(StatefulProbe):
         return Command(self.argv, self.env, self.report, root, prefix, root)
 
     def _as_run(self, root: Path, prefix: str) -> Command:
-        """With the project's own environment on the PATH, where its runner puts it."""
+        """Return the command, with the project's environment on the PATH if its runner adds it."""
         return runner_named_in(self.argv).in_its_environment(self._command(root, prefix))
 
     def _outside_scripts(self, baseline: Baseline) -> list[Path]:
@@ -465,7 +465,9 @@ def _protected(protection: Protection, ignored: list[str], *, as_found: bool) ->
 
 
 def _is_output(runs: TestRuns, path: str) -> bool:
-    """A snapshot that the baseline's run writes is no output: it judges later runs."""
+    """A snapshot file that the baseline's run writes is not counted as output, since later runs are
+    compared with it.
+    """
     new = runs.tree.changes[path].before is None
     return (new or runs.baseline.ignores.cover(path)) and ".snap" not in path
 
