@@ -62,7 +62,9 @@ NEED_PATHS := benchmarks/airline_audit.py benchmarks/airline_replies.py benchmar
 bench: .venv/.dev
 	@failed=; for file in $(filter-out $(NEED_PATHS),$(sort $(wildcard benchmarks/*.py))); do \
 	  printf '\n== %s\n' $$file; $(BIN)/python $$file || failed="$$failed $$file"; \
-	done; [ -z "$$failed" ] || { echo "Missed or failed:$$failed"; exit 1; }
+	done; \
+	$(BIN)/python -m benchmarks.growth || failed="$$failed benchmarks/growth"; \
+	[ -z "$$failed" ] || { echo "Missed or failed:$$failed"; exit 1; }
 
 # IFEVAL is the folder of IFEval's input_data.jsonl.
 bench-model: .venv/.dev
