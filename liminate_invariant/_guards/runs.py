@@ -240,8 +240,12 @@ class RunGuard:
         self.workers = self._ledger.workers
         read = {tool for tool in slot.tools if rules and lists_in(rules.given, [tool])}
 
+        # A reference to `self` would make a cycle, which keeps the run's results in memory until
+        # the garbage collector next looks.
+        state = self._state
+
         def is_effect(tool: str) -> bool:
-            rule = self._state.rules.get(tool)
+            rule = state.rules.get(tool)
             return rule is not None and rule.is_effect(is_read=tool in read)
 
         self._calls = RunCalls(
