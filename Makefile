@@ -6,7 +6,7 @@ PYTEST := $(BIN)/python -m pytest -q -ra -n auto --dist loadfile --no-loadscope-
 # Folders whose tests import a framework, or start a server or a process for nearly every test.
 SLOW_FOLDERS := adapters bounds pytest_plugin resolver_frontends stores temporal
 
-.PHONY: demo test test-fast test-live test-agents test-install runners temporal postgres lint docs bench bench-model
+.PHONY: demo test test-fast test-live test-agents test-install runners temporal postgres lint docs bench bench-check bench-model
 
 demo: .venv/.base
 	$(BIN)/python examples/demo/demo.py
@@ -65,6 +65,10 @@ bench: .venv/.dev
 	done; \
 	$(BIN)/python -m benchmarks.growth || failed="$$failed benchmarks/growth"; \
 	[ -z "$$failed" ] || { echo "Missed or failed:$$failed"; exit 1; }
+
+# Runs each scene of the growth benchmark once, on a small input, and times nothing.
+bench-check: .venv/.dev
+	$(BIN)/python -m benchmarks.growth --check
 
 # IFEVAL is the folder of IFEval's input_data.jsonl.
 bench-model: .venv/.dev
