@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from textwrap import indent
 
 from .install import conda_program
 
@@ -43,7 +44,9 @@ def try_it(python: Path, source: str, folder: Path) -> Path:
     run(programs / "pip", "install", "-q", source, cwd=folder)
     readme = (CHECKOUT / "README.md").read_text("utf-8")
     example, shown = re.findall(r"```python\n(.*?)```\s*```text\n(.*?)```", readme, re.DOTALL)[0]
-    printed = run(programs / "python", "-W", "error", "-c", example, cwd=folder)
+    # The example awaits at the top level, which a script cannot do.
+    script = f"import asyncio\nasync def main():\n{indent(example, '    ')}asyncio.run(main())"
+    printed = run(programs / "python", "-W", "error", "-c", script, cwd=folder)
     if printed.split() != shown.split():
         sys.exit(f"The README's first example printed:\n{printed}")
     (folder / "cap.limn").write_text("require amount is not above 100\n")
