@@ -4,6 +4,7 @@ import contextvars
 import json
 import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -13,7 +14,6 @@ import pytest
 import liminate_invariant as invariant
 from tests.cases import refunds
 from tests.cases.refunds import CONTRACT, noted, shop
-from tests.forks.python import with_package
 
 pytestmark = pytest.mark.anyio
 MAY_HAVE = "may have had its effect already"
@@ -31,7 +31,7 @@ def own_folder(tmp_path, monkeypatch):
 
 def kill_a_run(where, moment):
     Path(moment).touch()
-    assert subprocess.run([*with_package(), refunds.__file__, where]).returncode == -signal.SIGKILL
+    assert subprocess.run([sys.executable, refunds.__file__, where]).returncode == -signal.SIGKILL
     assert noted("paid") == [80]
 
 
