@@ -8,7 +8,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, PydanticSerializationError, to_json
 
 from .._core.messages import Validated
-from .._models.errors import OptionError
+from .._models.errors import OptionError, path_of
 from .._models.kinds import Kind
 from .._models.reports import CheckResult, ErrorInfo, Omissions
 from .._models.values import (
@@ -209,13 +209,7 @@ def _invalid(faults: Sequence[ErrorDetails]) -> CheckResult:
 
 
 def _sentence(fault: ErrorDetails) -> str:
-    path = ""
-    for part in fault["loc"]:
-        if isinstance(part, int):
-            path += f"[{part}]"
-        else:
-            path += f".{part}"
-    subject = path.removeprefix(".") or "The answer"
+    subject = path_of(fault["loc"]) or "The answer"
     what = fault["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ").rstrip(".")
     sentence = f"{subject}: {what}."
     if fault["type"] != "missing" and not isinstance(fault["input"], dict):

@@ -99,18 +99,23 @@ class InputError(InvariantError):
     """An argument or a file that cannot be used. Its text is shown without a traceback."""
 
 
+def path_of(steps: tuple[int | str, ...]) -> str:
+    """Writes the place of a fault that pydantic found as a path, such as `lines[0].amount`."""
+    path = ""
+    for step in steps:
+        if isinstance(step, int):
+            path += f"[{step}]"
+        else:
+            path += f".{step}"
+    return path.removeprefix(".")
+
+
 def first_fault(error: "ValidationError") -> str:
     """The place and cause of the first fault in stored data, as a clause."""
     first, *others = error.errors()
-    place = ""
-    for step in first["loc"]:
-        if isinstance(step, int):
-            place += f"[{step}]"
-        else:
-            place += f".{step}"
     text = first["msg"]
-    if place:
-        text = f"{one_line(place.removeprefix('.'))}: {text}"
+    if first["loc"]:
+        text = f"{one_line(path_of(first['loc']))}: {text}"
     if others:
         text += f" (and {count(len(others), 'other fault')})"
     return text
