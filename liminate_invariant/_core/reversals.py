@@ -76,6 +76,8 @@ def _naming_arguments(undoer: Call, tool: str, parameters: set[str]) -> list[Any
 
     An id counts if it names the subject of either tool, as `booking_id` does, or if both tools take
     it. Any other id, such as that of whoever cancels, would match no call and so hide the undoing.
+    If no id names the subject, the first of those others is taken to. With no id that counts, the
+    call's first argument is used.
     """
     subject = words_of_name(undoer.tool) + words_of_name(tool)
     subject_ids, shared_ids, other_ids = [], [], []

@@ -132,7 +132,7 @@ def _resumable(result: InvariantResult, mask: Mask) -> LazyText:
         others = {name: part for name, part in real.items() if name not in names}
         state = masked_record(others, mask)
         if not result.converged:
-            names += "goal", "hint"
+            names += ["goal", "hint"]
             if "baseline" in real.get("sampling", ()):
                 state["sampling"]["baseline"] = real["sampling"]["baseline"]
         state |= {name: real[name] for name in names if name in real}
