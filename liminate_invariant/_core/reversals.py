@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from .._models.effects import Call
+from .._support.json_data import plain_values
 from .._support.text import loose_form, words_of_name
 
 _MAKES = "add create insert make new place post publish put save set submit upload write"
@@ -145,25 +146,15 @@ def _is_an_id(name: str) -> bool:
 
 
 def _values(data: Any) -> Iterator[str]:
-    for value in _leaves(data):
+    for value in plain_values(data):
         yield _form(str(value))
 
 
 def _words(result: Any) -> Iterator[str]:
     """The words in a result's texts, since an id may be given in a sentence."""
-    for value in _leaves(result):
+    for value in plain_values(result):
         if isinstance(value, str):
             yield from map(_form, _TEXT_WORD.findall(value))
-
-
-def _leaves(data: Any) -> Iterator[Any]:
-    if isinstance(data, dict):
-        data = list(data.values())
-    if isinstance(data, list):
-        for part in data:
-            yield from _leaves(part)
-    elif data not in (None, "") and not isinstance(data, bool):
-        yield data
 
 
 def _form(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from decimal import Context
 from fractions import Fraction
@@ -161,14 +161,3 @@ def exact(given: Any) -> Fraction | None:
 
 def shown(number: Fraction) -> str:
     return str(Context(prec=60).divide(number.numerator, number.denominator))
-
-
-def plain_values(data: Any) -> Iterator[Any]:
-    """The texts and numbers in JSON data."""
-    if isinstance(data, dict):
-        data = list(data.values())
-    if isinstance(data, list):
-        for part in data:
-            yield from plain_values(part)
-    elif data not in (None, "") and not isinstance(data, bool):
-        yield data

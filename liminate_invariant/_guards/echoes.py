@@ -10,7 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .arguments import Arguments, plain_values
+from .._support.json_data import plain_values
+from .arguments import Arguments
 
 _MARK = "_"
 

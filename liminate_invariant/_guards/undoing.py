@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from .._core.reversals import reverses
 from .._models.effects import Call, call_signature, masked_call
 from .._support.credentials import is_secret_name
+from .._support.json_data import plain_values
 from .._support.masking import MASK
-from .arguments import BadArgument, plain_values
+from .arguments import BadArgument
 from .limits import same_thing
 
 _WORD = re.compile(r"\w+(?:[-.@/]\w+)*")
